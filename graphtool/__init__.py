@@ -1,0 +1,50 @@
+"""Inspect and transform TensorFlow graph files, without TensorFlow.
+
+graph = graphtool.load("model.pb", fetches=["logits"])
+graphtool.prune(graph)
+graphtool.save(graph, "small.pb")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from graphtool.errors import GraphError as GraphError
+    from graphtool.io.load import load as load
+    from graphtool.io.save import save as save
+    from graphtool.io.save import to_bytes as to_bytes
+    from graphtool.ir.attrs import Attr as Attr
+    from graphtool.ir.function import Function as Function
+    from graphtool.ir.graph import Graph as Graph
+    from graphtool.ir.node import Node as Node
+    from graphtool.ir.node import Port as Port
+    from graphtool.transforms.encapsulate import encapsulate as encapsulate
+    from graphtool.transforms.prune import prune as prune
+    from graphtool.transforms.strip_retvals import strip_retvals as strip_retvals
+else:
+    _HOMES = {
+        "GraphError": "errors",
+        "load": "io.load",
+        "save": "io.save",
+        "to_bytes": "io.save",
+        "Attr": "ir.attrs",
+        "Function": "ir.function",
+        "Graph": "ir.graph",
+        "Node": "ir.node",
+        "Port": "ir.node",
+    }
+
+    def __dir__():
+        from graphtool.steps import transform_names
+
+        return [*_HOMES, *(name.replace("-", "_") for name in transform_names())]
+
+    def __getattr__(name):
+        """Each name is imported on first use, so that a command pays only for its own."""
+        if name == "__all__":
+            return __dir__()
+        if name not in _HOMES and (name.startswith("_") or name not in __dir__()):
+            raise AttributeError(f"module 'graphtool' has no attribute {name!r}")
+        return getattr(import_module(f"graphtool.{_HOMES.get(name, f'transforms.{name}')}"), name)
