@@ -1,0 +1,1 @@
+"""The graph in memory: nodes joined by references, not by names."""

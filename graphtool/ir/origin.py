@@ -1,0 +1,32 @@
+"""What a graph's file held besides the graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from graphtool.proto.schema import MetaGraphDef
+
+Format = Literal["pb", "pbtxt"]
+Container = Literal["GraphDef", "MetaGraph", "SavedModel"]
+
+
+class ModelSignature(NamedTuple):
+    """A SignatureDef: tensor names by key."""
+
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+
+
+class Origin(NamedTuple):
+    name: str = ""  # As error messages call the input.
+    path: str | None = None  # The file that was read, if it was one.
+    status: os.stat_result | None = None
+    content: bytes | memoryview = b""
+    format: Format = "pb"
+    container: Container = "GraphDef"
+    meta: MetaGraphDef | None = None  # Without its graph.
+    signatures: Mapping[str, ModelSignature] = {}
+    signature: str | None = None  # The key of the one in use.
