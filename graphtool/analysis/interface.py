@@ -1,0 +1,159 @@
+"""A graph's feeds and fetches: those declared, or else the defaults."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from graphtool.analysis.frames import Frames
+from graphtool.errors import GraphError, counted, listing, no_such, quoted
+from graphtool.ir.function import Function
+from graphtool.ir.graph import Graph
+from graphtool.ir.node import CONTROL, Node, Port
+from graphtool.ir.ops import ARGS, ENTERS, PLACEHOLDERS, RETVALS, SWITCHES
+from graphtool.ir.order import sinks, sorted_by_name
+from graphtool.ir.references import parse_tensor
+
+# Marks a function's control results in a plain graph, which has no field for them.
+CONTROL_RESULT = "_control_result"
+
+_HOUSEKEEPING_OP = re.compile(
+    r"Save|Restore|Assign|Apply|Summary|Initiali[sz]e|Queue(Close|Enqueue|Size)|MakeIterator|"
+    r"LookupTableImport|Assert|Print"
+)
+_HOUSEKEEPING_NAME = re.compile(
+    r"(^|/)(save|saver|init|gradients|report_uninitialized\w*|global_step|read|Read|train|Adam)"
+    r"(_\d+)?(/|$)"
+)
+
+
+class Interface(NamedTuple):
+    feeds: list[Port]
+    fetches: list[Port]  # A node that is run only for its effect has the port CONTROL.
+
+    def nodes(self) -> set[Node]:
+        return {port.node for port in (*self.feeds, *self.fetches)}
+
+
+def interface(graph: Graph) -> Interface:
+    """The tensors that must keep their names and values."""
+    require_one_signature(graph)
+    return Interface(feeds(graph), fetches(graph))
+
+
+def require_one_signature(graph: Graph) -> None:
+    origin = graph.origin
+    if origin.signatures and not origin.signature and not graph.fetches:
+        raise GraphError(
+            f"the model has several signatures: {listing(origin.signatures, 50)}",
+            "choose one with --signature KEY, or name the outputs with --fetch",
+        )
+
+
+def feeds(graph: Graph) -> list[Port]:
+    if isinstance(graph, Function):
+        return [arg.out() for arg in graph.args]
+    if not graph.feeds:
+        inputs = [node for node in graph.nodes if node.op in ARGS or node.op in PLACEHOLDERS]
+        return [node.out() for node in by_index(inputs)]
+    ports = resolve(graph, graph.feeds)
+    for port in ports:
+        if port.index == CONTROL:
+            raise GraphError(f"cannot feed {quoted(port)}: it is no tensor")
+    return ports
+
+
+def fetches(graph: Graph) -> list[Port]:
+    if chosen := chosen_fetches(graph):
+        return chosen
+    ports = []
+    for node in fetchable_sinks(graph):
+        types = graph.library.output_types(node)
+        ports += [node.out(index) for index in range(1 if types is None else len(types))]
+        ports += [node.out(CONTROL)] if types == () else []
+    return ports
+
+
+def chosen_fetches(graph: Graph) -> list[Port]:
+    """The fetches that someone has named: the user, a signature, or the graph's retvals."""
+    if isinstance(graph, Function):
+        return [node.out(CONTROL) for node in (*graph.results, *graph.control_results.values())]
+    if graph.fetches:
+        return resolve(graph, graph.fetches)
+    marked = [node for node in graph.nodes if node.op in RETVALS or CONTROL_RESULT in node.attrs]
+    return [node.out(CONTROL) for node in by_index(marked)]
+
+
+def by_index(nodes: list[Node]) -> list[Node]:
+    """Arguments or retvals in the order of their `index`, then any other nodes by name."""
+
+    def position(node: Node) -> tuple[bool, int]:
+        index = node.attrs.get("index") if node.op in ARGS or node.op in RETVALS else None
+        return index is None, index.value.i if index else 0
+
+    return sorted(sorted_by_name(nodes), key=position)
+
+
+def resolve(graph: Graph, names: Sequence[str]) -> list[Port]:
+    """The ports that users mean by `y`, `y:1` or `^y`."""
+    if isinstance(names, str):
+        raise TypeError(f"feeds and fetches are lists of names, not the string {names!r}")
+    parsed = [parse_tensor(name) for name in names]
+    wanted = {name for name, _ in parsed}
+    matches = [node for node in graph.nodes if node.name in wanted]
+    found = {node.name: node for node in sorted(matches, key=lambda node: node.op not in RETVALS)}
+    ports = []
+    for name, index in parsed:
+        if (node := found.get(name)) is None:
+            raise no_such("node", name, graph.by_name(), "graphtool nodes lists them all")
+        types = graph.library.output_types(node)
+        if node.op in RETVALS or (index is None and types == ()):
+            index = CONTROL
+        if index is not None and types is not None and index >= len(types):
+            has = counted(len(types), "output")
+            raise GraphError(f"no tensor {quoted(f'{name}:{index}')}: its {node.op} node has {has}")
+        ports.append(node.out(index or 0))
+    return list(dict.fromkeys(ports))
+
+
+def fetchable_sinks(graph: Graph) -> list[Node]:
+    """The sinks, less what v1 control flow leaves behind: nodes in loops, and unused pivots."""
+    ends = [node for node in sinks(graph.nodes) if not _is_pivot(node)]
+    if any(node.op in ENTERS for node in graph.nodes):
+        frames = Frames(graph.ordered())
+        return [node for node in ends if frames.of_outputs(node) is None]
+    return ends
+
+
+def _is_pivot(node: Node) -> bool:
+    """`tf.cond` always makes `switch_t` and `switch_f`: its predicate, switched on itself."""
+    if node.op != "Identity" or len(node.inputs) != 1:
+        return False
+    switch = node.inputs[0].node
+    return switch.op in SWITCHES and len(switch.inputs) == 2 and len(set(switch.inputs)) == 1
+
+
+def likely_outputs(graph: Graph) -> list[Node]:
+    """The sinks, with results of the model first, and savers, initializers and optimizers last."""
+    depth: dict[Node, int] = {}  # Of the longest path from an input, where there is one.
+    for node in graph.ordered():
+        reached = [depth[producer] for producer in node.producers() if producer in depth]
+        if reached or node.op in ARGS or node.op in PLACEHOLDERS or is_input_pipeline(node):
+            depth[node] = max(reached, default=0) + 1
+
+    def rank(node: Node) -> tuple[bool, bool, int]:
+        return is_housekeeping(graph, node), node not in depth, -depth.get(node, 0)
+
+    return sorted(fetchable_sinks(graph), key=rank)
+
+
+def is_housekeeping(graph: Graph, node: Node) -> bool:
+    return bool(
+        graph.library.output_types(node) == ()
+        or node.op in PLACEHOLDERS
+        or _HOUSEKEEPING_OP.search(node.op)
+        or _HOUSEKEEPING_NAME.search(node.name)
+    )
+
+
+def is_input_pipeline(node: Node) -> bool:
+    return node.op.startswith(("QueueDequeue", "IteratorGetNext", "MultiDeviceIteratorGetNext"))

@@ -1,0 +1,50 @@
+"""A topological order that a transform can rely on."""
+
+from graphtool.analysis.reach import CycleError, toposort
+from graphtool.errors import GraphError, counted, printable, quoted
+from graphtool.ir.graph import Graph
+from graphtool.ir.node import MissingNode, Node
+from graphtool.ir.order import forward_producers
+
+_HINT = "graphtool check lists every fault of this graph"
+
+
+def topological(graph: Graph) -> list[Node]:
+    """The canonical order, after a check that edges are sound enough to reason about.
+
+    Every producer comes first, loop back edges apart, and every node of a known op has as many
+    inputs as its signature says.
+    """
+    order = graph.ordered()
+    seen: set[Node] = set()
+    input_types = graph.library.input_types
+    for node in order:
+        if not seen.issuperset(producers := forward_producers(node)):
+            for producer in producers:
+                if isinstance(producer, MissingNode):
+                    raise GraphError(
+                        f"{quoted(node)} reads the missing node {quoted(producer)}", _HINT
+                    )
+            raise GraphError(f"the graph has a cycle: {path_text(find_cycle(order))}", _HINT)
+        seen.add(node)
+        types = input_types(node)
+        if types is not None and len(types) != len(node.inputs):
+            has = counted(len(node.inputs), "input")
+            raise GraphError(f"{node.op} node {quoted(node)} has {has}, not {len(types)}", _HINT)
+    return order
+
+
+def find_cycle(nodes: list[Node]) -> list[Node]:
+    """One cycle that is no loop, with its first node again at the end; or nothing."""
+    try:
+        toposort({node: forward_producers(node) for node in nodes})
+    except CycleError as error:
+        return [*error.cycle, error.cycle[0]]  # type: ignore[list-item]
+    return []
+
+
+def path_text(path: list[Node]) -> str:
+    names = [printable(node.name) for node in path]
+    if len(names) > 9:
+        names[4:-4] = [f"({len(names) - 8:,} more)"]
+    return " -> ".join(names)

@@ -1,0 +1,109 @@
+"""Making functions, and the nodes that call them."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+from graphtool.analysis.reach import named_functions
+from graphtool.errors import GraphError, quoted
+from graphtool.ir.attrs import Attr, Attrs
+from graphtool.ir.dtypes import UNKNOWN, value_type
+from graphtool.ir.function import Function
+from graphtool.ir.library import Library
+from graphtool.ir.names import NamePool, identifier
+from graphtool.ir.node import Node, Port
+from graphtool.ir.ops import builtin_ops
+from graphtool.ir.order import by_name
+from graphtool.proto.schema import OpDef
+
+
+# A call that is not inlined has its body optimized by the ConfigProto in this attr, whatever the
+# session says, and that changes the last bits of results. This one sets just
+# graph_options.rewrite_options.disable_meta_optimizer. With optimizers on, calls are inlined first.
+_GRAPPLER_OFF = Attr.of(s=bytes.fromhex("52 05 52 03 98 01 01"))
+
+
+def tensor_type(library: Library, port: Port, readers: Iterable[Node] = ()) -> int:
+    """The type of a tensor taken by value. If its producer does not say, a reader may."""
+    dtype = library.dtype(port)
+    for reader in readers if dtype == UNKNOWN else ():
+        expected = dict(zip(reader.inputs, library.input_types(reader) or (), strict=False))
+        dtype = dtype or expected.get(port, UNKNOWN)
+    if dtype == UNKNOWN:
+        library.require(port.node)
+        raise GraphError(f"the type of {quoted(port)} is unknown", "see: graphtool check")
+    return value_type(dtype)
+
+
+def require_new_function_name(library: Library, name: str) -> None:
+    if name != identifier(name):
+        raise GraphError(
+            f"{quoted(name)} cannot name a function",
+            f"use letters, digits and _, with a letter first: {identifier(name)}",
+        )
+    if library.signatures[name]:
+        holder = "an op" if name in builtin_ops() else "a function"
+        raise GraphError(f"{holder} is already named {quoted(name)}", "choose another --name")
+
+
+def make_function(
+    library: Library,
+    name: str,
+    nodes: Sequence[Node],
+    args: Sequence[tuple[str, int, Port]],
+    results: Sequence[tuple[str, int, Port]],
+    control_results: Mapping[str, Node],
+    effects: Container[Node],
+) -> Function:
+    """Move nodes into a new function. Each argument and result is a name, a type and a tensor.
+
+    The nodes then read the arguments in place of those tensors.
+    """
+    for node in nodes:
+        library.require(node)  # A body spells each output by its name in the op's signature.
+    function = Function(OpDef(name=name), library)
+    names = NamePool()
+    for wish, dtype, port in results:
+        result = function.add_result(names.fresh(identifier(wish).lower()), dtype, port)
+        names.taken.add(f"{result.name}_RetVal")
+    inner = {
+        port: function.add_arg(names.fresh(identifier(wish).lower()), dtype).out()
+        for wish, dtype, port in args
+    }
+    clashing = sorted((node for node in nodes if node.name in names.taken), key=by_name)
+    names.taken.update(map(by_name, nodes))
+    for node in clashing:
+        node.name = names.fresh(node.name)
+    function.nodes += nodes
+    function.redirect(inner)
+    function.set_control_results(control_results)
+    function.signature.is_stateful = any(node in effects for node in nodes) or _has_stateful_op(
+        library, nodes
+    )
+    library.add(function)
+    return function
+
+
+def _has_stateful_op(library: Library, nodes: Iterable[Node]) -> bool:
+    """Whether TensorFlow would count any of these, or anything they call, as stateful."""
+    pending, seen = named_functions(nodes), set()
+    while pending:
+        seen.add(name := pending.pop())
+        signature = library.signatures[name]
+        if signature and signature.definition.is_stateful:
+            return True
+        if function := library.get(name):
+            pending |= named_functions(function.inner_nodes()) - seen
+    return False
+
+
+def make_call(name: str, function: Function, inputs: Iterable[Port]) -> Node:
+    """A partitioned call. Unlike a direct one, it means the same however TensorFlow runs it."""
+    signature = function.signature
+    attrs = Attrs(
+        Tin=Attr.list_of(type=[arg.type for arg in signature.input_arg]),
+        Tout=Attr.list_of(type=[arg.type for arg in signature.output_arg]),
+        f=Attr.of_function(function.name),
+        config_proto=_GRAPPLER_OFF,
+    )
+    if signature.is_stateful or function.control_results or not function.results:
+        return Node(name, "StatefulPartitionedCall", tuple(inputs), attrs)
+    return Node(name, "PartitionedCall", tuple(inputs), attrs)

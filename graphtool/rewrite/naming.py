@@ -1,0 +1,37 @@
+"""Renaming nodes without changing what they do."""
+
+from collections.abc import Mapping
+
+from graphtool.ir.attrs import Attr
+from graphtool.ir.graph import Graph
+from graphtool.ir.node import Node
+from graphtool.ir.references import parse_tensor
+
+# With an empty `shared_name`, these find their state by the node's name.
+_STATE_BY_NODE_NAME = frozenset({
+    "Variable", "VariableV2", "Stage", "MapStage", "OrderedMapStage", "Batch", "BatchFunction",
+    "Unbatch", "UnbatchGrad", "AddSparseToTensorsMap", "AddManySparseToTensorsMap",
+})  # fmt: skip
+
+
+def set_name(node: Node, name: str) -> None:
+    """Rename a node, and keep it tied to the state that it had."""
+    by_name = node.attrs.get("use_node_name_sharing")
+    uses_name = node.op in _STATE_BY_NODE_NAME or (by_name and by_name.value.b)
+    if uses_name and name != node.name and not node.attr("shared_name").s:
+        node.attrs = node.attrs.updated(shared_name=Attr.of(s=node.name.encode()))
+    node.name = name
+
+
+def rename_nodes(graph: Graph, names: Mapping[Node, str]) -> None:
+    """Rename all at once, in the declared feeds and fetches too."""
+    new_names = {node.name: name for node, name in names.items()}
+    tensors = {}
+    for tensor in (*graph.feeds, *graph.fetches):
+        old, _ = parse_tensor(tensor)
+        if old in new_names:
+            new = tensor.removesuffix(":0").replace(old, new_names[old], 1)
+            tensors[tensor.removesuffix(":0")] = new
+    graph.rename_tensors(tensors)
+    for node, name in names.items():
+        set_name(node, name)

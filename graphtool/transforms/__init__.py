@@ -1,0 +1,1 @@
+"""One file, one function, one command. This folder is the registry."""
