@@ -8,14 +8,15 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from graphtool.analysis.effects import Effect
-from graphtool.analysis.interface import Interface, fetchable_sinks
+from graphtool.analysis.interface import Interface, chosen_fetches, fetchable_sinks
 from graphtool.ir.graph import Graph
 from graphtool.ir.node import Node
-from graphtool.ir.ops import ARGS, NEXT_ITERATIONS
+from graphtool.ir.ops import ARGS, EXITS, NEXT_ITERATIONS
 
 Unit = TypeVar("Unit", bound=Hashable)
 ANYTHING = -1
 _DECLARED_FEEDS = 1  # One bit for them all: a run that feeds anything feeds every one.
+_SCRATCH = ("TensorArray", "Stack", "Random")  # Effects that no variable or later run depends on.
 _INITIALIZERS = ("Assign", "AssignVariableOp", "InitializeTable", "LookupTableImport")
 
 
@@ -35,6 +36,8 @@ class Demand:
         self.own = {node: 2 << position for position, node in enumerate(self._sources)}
         self._inputs = self._mask(placeholders) | _DECLARED_FEEDS
         self._reads = self._mask(node for node in busy if effects[node] is Effect.READ)
+        self._scratch = self._mask(node for node in busy if node.op.startswith(_SCRATCH))
+        self._by_default = not chosen_fetches(graph)
         self._initializers = self._mask(n for n in busy if n.op.removesuffix("V2") in _INITIALIZERS)
 
         self.producers = {node: node.producers() for node in order}
@@ -55,7 +58,10 @@ class Demand:
         if self._only_initializes(fetch):
             return self.needs[fetch]
         # Another read is harmless, once the variables have their values.
-        return self.needs[fetch] | self._reads | _DECLARED_FEEDS
+        tolerated = self.needs[fetch] | self._reads | _DECLARED_FEEDS
+        if fetch.op in EXITS and self._by_default:  # Such as the counter that every loop leaves.
+            tolerated |= self._inputs | self._scratch
+        return tolerated
 
     def tolerated_at(self, node: Node) -> int:
         """What every fetch that needs this node tolerates; ANYTHING if none needs it."""

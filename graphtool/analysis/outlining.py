@@ -38,7 +38,7 @@ class Outlining:
         while conflicts := self._demand_conflicts(groups):
             for group, (needs, tolerated) in conflicts.items():
                 leaving = self._separable(group, needs, tolerated)
-                if len(leaving) in (0, len(group.members)):
+                if not leaving:
                     raise self._demand_error(group, needs)
                 left_out.update(dict.fromkeys(leaving, group))
                 group.members = [node for node in group.members if node not in leaving]
@@ -145,9 +145,13 @@ class Outlining:
             for node in group.members
             if demand.needs_no_feed(node) and needs & ~demand.tolerated_at(node)
         }
-        return next(
-            (part for part in (unneeded, unfed) if 0 < len(part) < len(group.members)), set()
-        )
+        loops = self._loops_of(group)
+        for part in (unneeded, unfed):
+            if 0 < len(part) < len(group.members) and loops.keys().isdisjoint(
+                map(self.frames.of, part)
+            ):
+                return part
+        return set()
 
     def _demand_error(self, group: Group, needs: int) -> GraphError:
         demand, members = self.demand, set(group.members)

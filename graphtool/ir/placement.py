@@ -36,7 +36,8 @@ def release_colocation(before: Sequence[Node], after: Sequence[Node]) -> None:
         for node in left:
             node.colocated_with = tuple(target for target in node.colocated_with if target in kept)
         parts = colocation_groups(left)
-        anchor, *others = {id(parts.get(node, node)): node for node in reversed(left)}.values()
+        firsts = {id(parts.get(node, node)): node for node in reversed(left)}
+        anchor, *others = sorted(firsts.values(), key=by_name)
         for node in others:
             node.colocated_with += (anchor,)
         remaining = group_device(left)

@@ -14,7 +14,6 @@ from graphtool.ir.ops import builtin_ops
 from graphtool.ir.order import by_name
 from graphtool.proto.schema import OpDef
 
-
 # A call that is not inlined has its body optimized by the ConfigProto in this attr, whatever the
 # session says, and that changes the last bits of results. This one sets just
 # graph_options.rewrite_options.disable_meta_optimizer. With optimizers on, calls are inlined first.

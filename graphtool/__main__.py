@@ -1,0 +1,3 @@
+from graphtool.cli.app import console
+
+console()
