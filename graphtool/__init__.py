@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from graphtool.ir.graph import Graph as Graph
     from graphtool.ir.node import Node as Node
     from graphtool.ir.node import Port as Port
+    from graphtool.reports.check import check as check
+    from graphtool.reports.diff import diff as diff
+    from graphtool.reports.draw import draw as draw
+    from graphtool.reports.info import info as info
     from graphtool.transforms.encapsulate import encapsulate as encapsulate
     from graphtool.transforms.prune import prune as prune
     from graphtool.transforms.strip_retvals import strip_retvals as strip_retvals
@@ -34,6 +38,10 @@ else:
         "Graph": "ir.graph",
         "Node": "ir.node",
         "Port": "ir.node",
+        "check": "reports.check",
+        "diff": "reports.diff",
+        "draw": "reports.draw",
+        "info": "reports.info",
     }
 
     def __dir__():

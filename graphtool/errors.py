@@ -1,6 +1,7 @@
 """The one error that graphtool raises, and the wording that messages share."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 
 class GraphError(Exception):
@@ -35,6 +36,16 @@ def listing(names: Iterable[object], limit: int = 8) -> str:
     every = list(names)
     shown = ", ".join(map(quoted, every[:limit]))
     return shown if len(every) <= limit else f"{shown} and {len(every) - limit:,} more"
+
+
+@contextmanager
+def blaming(file: str, step: str = "") -> Iterator[None]:
+    """Say where an error arose, unless it knows better."""
+    try:
+        yield
+    except GraphError as error:
+        error.file, error.step = error.file or file, step or error.step
+        raise
 
 
 def counted(count: int, noun: str) -> str:

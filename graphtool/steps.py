@@ -4,11 +4,11 @@ import functools
 import importlib
 import os
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Concatenate, Literal, NamedTuple, ParamSpec
 
 from graphtool.analysis.interface import chosen_fetches, fetchable_sinks, resolve
-from graphtool.errors import GraphError, listing
+from graphtool.errors import GraphError, blaming, listing
 from graphtool.ir.graph import Graph
 from graphtool.ir.ops import RETVALS
 from graphtool.memory import collector_paused
@@ -25,6 +25,14 @@ class Option(NamedTuple):
     metavar: str | None = None
     flags: tuple[str, ...] = ()  # By default, the parameter's name. A bare word is an argument.
     commas: bool = False  # Whether one value may be a comma-separated list.
+
+
+# The options by which several commands choose nodes.
+OpFilter = Annotated[
+    Sequence[str], Option("Only nodes of this op. Repeatable.", "TYPE", commas=True)
+]
+NameFilter = Annotated[Sequence[str], Option("Only names that match. Repeatable.", "GLOB")]
+ScopeFilter = Annotated[Sequence[str], Option("Only nodes in this scope. Repeatable.", "GLOB")]
 
 
 class Step(NamedTuple):
@@ -56,17 +64,13 @@ def transform(
         @functools.wraps(function)
         def step(graph: Graph, /, *args: Options.args, **given: Options.kwargs) -> None:
             options = _with_defaults(function, given)
-            try:
-                with collector_paused():
-                    check_options(**options)
-                    _require_unique_names(graph)
-                    resolve(graph, [*graph.feeds, *graph.fetches])
-                    fetches = [] if new_interface else _fetch_names(graph)
-                    function(graph, *args, **options)
-                    _check_names_kept(graph, fetches)
-            except GraphError as error:
-                error.file, error.step = error.file or graph.origin.name, name
-                raise
+            with blaming(graph.origin.name, name), collector_paused():
+                check_options(**options)
+                _require_unique_names(graph)
+                resolve(graph, [*graph.feeds, *graph.fetches])
+                fetches = [] if new_interface else _fetch_names(graph)
+                function(graph, *args, **options)
+                _check_names_kept(graph, fetches)
 
         _steps[name] = Step(step, topic, check_options)
         return step

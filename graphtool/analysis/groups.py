@@ -71,4 +71,6 @@ def immovable(graph: Graph, ends: Interface) -> dict[Node, str]:
 
     reasons = Memo(reason)
     found = {node: why for node in graph.nodes if (why := reasons[node.op, node.attrs])}
+    defaults = [port.node for node in found if node.op in PLACEHOLDERS for port in node.inputs]
+    found.update((node, "it is a feed's default") for node in defaults if node.op == "Const")
     return found | {port.node: "it is fed" for port in ends.feeds}

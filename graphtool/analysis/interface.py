@@ -1,7 +1,7 @@
 """A graph's feeds and fetches: those declared, or else the defaults."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from graphtool.analysis.frames import Frames
@@ -93,6 +93,16 @@ def by_index(nodes: list[Node]) -> list[Node]:
     return sorted(sorted_by_name(nodes), key=position)
 
 
+def index_faults(graph: Graph) -> Iterator[tuple[Node, str]]:
+    """Arguments, and likewise retvals, are numbered from 0 without a gap or a repeat."""
+    for kind in (ARGS, RETVALS):
+        expected = 0
+        for node in by_index([n for n in graph.nodes if n.op in kind and "index" in n.attrs]):
+            if (index := node.attr("index").i) != expected:
+                yield node, f"has index {index}, where the next {node.op} should have {expected}"
+            expected = index + 1
+
+
 def resolve(graph: Graph, names: Sequence[str]) -> list[Port]:
     """The ports that users mean by `y`, `y:1` or `^y`."""
     if isinstance(names, str):
@@ -137,11 +147,12 @@ def likely_outputs(graph: Graph) -> list[Node]:
     depth: dict[Node, int] = {}  # Of the longest path from an input, where there is one.
     for node in graph.ordered():
         reached = [depth[producer] for producer in node.producers() if producer in depth]
-        if reached or node.op in ARGS or node.op in PLACEHOLDERS or is_input_pipeline(node):
+        if reached or node.op in ARGS or node.op in PLACEHOLDERS or is_input_pipeline(node.op):
             depth[node] = max(reached, default=0) + 1
 
-    def rank(node: Node) -> tuple[bool, bool, int]:
-        return is_housekeeping(graph, node), node not in depth, -depth.get(node, 0)
+    def rank(node: Node) -> tuple[int, ...]:
+        is_named = node.op == "Identity" and "/" not in node.name  # How exporters name outputs.
+        return is_housekeeping(graph, node), node not in depth, not is_named, -depth.get(node, 0)
 
     return sorted(fetchable_sinks(graph), key=rank)
 
@@ -155,5 +166,5 @@ def is_housekeeping(graph: Graph, node: Node) -> bool:
     )
 
 
-def is_input_pipeline(node: Node) -> bool:
-    return node.op.startswith(("QueueDequeue", "IteratorGetNext", "MultiDeviceIteratorGetNext"))
+def is_input_pipeline(op: str) -> bool:
+    return op.startswith(("QueueDequeue", "IteratorGetNext", "MultiDeviceIteratorGetNext"))

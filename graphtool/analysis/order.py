@@ -1,5 +1,7 @@
 """A topological order that a transform can rely on."""
 
+from collections.abc import Iterator
+
 from graphtool.analysis.reach import CycleError, toposort
 from graphtool.errors import GraphError, counted, printable, quoted
 from graphtool.ir.graph import Graph
@@ -7,6 +9,7 @@ from graphtool.ir.node import MissingNode, Node
 from graphtool.ir.order import forward_producers
 
 _HINT = "graphtool check lists every fault of this graph"
+_MOST_CYCLES = 100  # Each costs a pass over the graph.
 
 
 def topological(graph: Graph) -> list[Node]:
@@ -25,7 +28,7 @@ def topological(graph: Graph) -> list[Node]:
                     raise GraphError(
                         f"{quoted(node)} reads the missing node {quoted(producer)}", _HINT
                     )
-            raise GraphError(f"the graph has a cycle: {path_text(find_cycle(order))}", _HINT)
+            raise GraphError(f"the graph has a cycle: {path_text(next(find_cycles(order)))}", _HINT)
         seen.add(node)
         types = input_types(node)
         if types is not None and len(types) != len(node.inputs):
@@ -34,13 +37,16 @@ def topological(graph: Graph) -> list[Node]:
     return order
 
 
-def find_cycle(nodes: list[Node]) -> list[Node]:
-    """One cycle that is no loop, with its first node again at the end; or nothing."""
-    try:
-        toposort({node: forward_producers(node) for node in nodes})
-    except CycleError as error:
-        return [*error.cycle, error.cycle[0]]  # type: ignore[list-item]
-    return []
+def find_cycles(nodes: list[Node]) -> Iterator[list[Node]]:
+    """Cycles that are no loops and share no node, each with its first node again at the end."""
+    producers = {node: forward_producers(node) for node in nodes}
+    for _ in range(_MOST_CYCLES):
+        try:
+            toposort(producers)
+            return
+        except CycleError as error:
+            yield [*error.cycle, error.cycle[0]]
+            producers.update((node, []) for node in error.cycle)
 
 
 def path_text(path: list[Node]) -> str:

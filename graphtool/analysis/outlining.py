@@ -103,7 +103,7 @@ class Outlining:
         try:
             return toposort(producers)
         except CycleError as error:
-            raise _cycle_error(cast(list[Unit], error.cycle), self.order, unit_of) from None
+            raise _cycle_error(error.cycle, self.order, unit_of) from None
 
     def _demand_conflicts(self, groups: Sequence[Group]) -> dict[Group, tuple[int, int]]:
         """Groups whose calls would need more than their fetches tolerate, with both masks."""

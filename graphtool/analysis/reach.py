@@ -1,7 +1,7 @@
 """What nodes and functions lead to."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from graphtool.ir.attrs import Attrs
 from graphtool.ir.function import Function
@@ -34,7 +34,7 @@ def upstream(roots: Iterable[Node]) -> set[Node]:
 
 
 class CycleError(Exception):
-    def __init__(self, cycle: list[Hashable]) -> None:
+    def __init__(self, cycle: list[Any]) -> None:
         self.cycle = cycle  # Each item produces for the next, and the last for the first.
 
 

@@ -82,7 +82,6 @@ def select(
     nodes = graph.ordered()
     tests: list[set[Node]] = []
     if op:
-        require_ops(graph, op)
         tests.append({node for node in nodes if node.op in op})
     if match:
         matches = matcher(match)

@@ -1,9 +1,9 @@
 """The shapes that a file records. Nothing is inferred from ops."""
 
 from graphtool.ir.attrs import Attr
-from graphtool.ir.dtypes import Shape, shape_from_proto, shape_to_proto
+from graphtool.ir.dtypes import UNKNOWN, Shape, shape_from_proto, shape_to_proto
 from graphtool.ir.graph import Graph
-from graphtool.ir.node import Port
+from graphtool.ir.node import Node, Port
 from graphtool.ir.ops import PLACEHOLDERS
 
 OUTPUT_SHAPES = "_output_shapes"
@@ -33,6 +33,12 @@ def _recorded(graph: Graph, port: Port) -> Shape | None:
         is_old = graph.header.versions.producer <= _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS
         return None if shape == () and is_old and node.op == "Placeholder" else shape
     return None
+
+
+def variable_type(node: Node) -> tuple[int, Shape | None]:
+    dtype, shape = node.attrs.get("dtype"), node.attrs.get("shape")
+    sizes = shape_from_proto(shape.value.shape) if shape else None
+    return dtype.value.type if dtype else UNKNOWN, sizes
 
 
 def shapes_attr(shapes: list[Shape | None]) -> Attr:

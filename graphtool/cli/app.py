@@ -22,6 +22,11 @@ from graphtool.steps import Topic, find_step, transform_names
 TOPICS = ("Look", *get_args(Topic), "Shell")
 # The commands that are not transforms: the topic and the module of each.
 _OTHER_COMMANDS = {
+    "info": ("Look", "info"),
+    "nodes": ("Look", "look"),
+    "check": ("Look", "look"),
+    "diff": ("Look", "look"),
+    "draw": ("Look", "look"),
     "convert": ("Core", "transforms"),
     "run": ("Core", "transforms"),
 }
@@ -29,6 +34,7 @@ _HELP = """Inspect and transform TensorFlow graph files, without TensorFlow.
 
 \b
 Examples:
+  graphtool info model.pb
   graphtool strip-retvals model.pb -o clean.pb
   graphtool prune train.pbtxt --feed images --fetch logits -o infer.pb
 """

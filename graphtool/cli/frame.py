@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 from graphtool.analysis.interface import resolve
 from graphtool.cli.streams import is_terminal, progress, say, write_result
-from graphtool.errors import GraphError, UsageError
+from graphtool.errors import GraphError, UsageError, blaming
 from graphtool.io.load import load
 from graphtool.io.save import require_replaceable, save, serialize
 from graphtool.ir.graph import Graph
@@ -58,11 +58,9 @@ class Reading(NamedTuple):
     def load_checked(self, name: str | None) -> Graph:
         """For commands that run no transform, which would check the names that were given."""
         graph = self.load(name)
-        try:
-            resolve(graph, [*self.feed, *self.fetch])
-        except GraphError as error:
-            error.file = graph.origin.name
-            raise
+        with blaming(graph.origin.name):
+            resolve(graph, graph.feeds if self.feed else ())
+            resolve(graph, graph.fetches if self.fetch else ())
         return graph
 
 
@@ -133,11 +131,8 @@ def run_steps(name: str | None, reading: Reading, writing: Writing, calls: Seque
         with progress(step, quiet=writing.quiet):
             find_step(step).function(graph, **options)
         _report(step, graph, before, writing)
-    try:
+    with blaming(graph.origin.name):
         writing.write(graph)
-    except GraphError as error:
-        error.file = error.file or graph.origin.name
-        raise
 
 
 def _sizes(graph: Graph) -> dict[str, int]:

@@ -36,11 +36,15 @@ def say(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
 
+def paint(text: str, style: str, stream: object) -> str:
+    """The text in an ANSI style, if the stream is a terminal that wants colour."""
+    wanted = is_terminal(stream) and not os.environ.get("NO_COLOR")
+    return f"\x1b[{style}m{text}\x1b[0m" if wanted else text
+
+
 def say_error(text: str) -> None:
-    if is_terminal(sys.stderr) and not os.environ.get("NO_COLOR"):
-        say("\x1b[1;31merror:\x1b[0m " + text.replace("\nhint:", "\n\x1b[1;36mhint:\x1b[0m"))
-    else:
-        say(f"error: {text}")
+    error, hint = paint("error:", "1;31", sys.stderr), paint("hint:", "1;36", sys.stderr)
+    say(f"{error} " + text.replace("\nhint:", f"\n{hint}"))
 
 
 @contextmanager

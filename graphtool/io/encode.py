@@ -89,12 +89,9 @@ class _Encoder:
             functions.sort(key=lambda pair: b"".join(pair[1]))
         functions.sort(key=lambda pair: pair[0])
         chunks = [chunk for _, function in functions for chunk in nested(1, function)]
-        tables = graph.library.tables
-        tables.gradient.sort(key=lambda entry: (entry.function_name, entry.gradient_func))
-        tables.registered_gradients.sort(
-            key=lambda entry: (entry.registered_op_type, entry.gradient_func)
-        )
-        return [*chunks, rest] if (rest := tables.SerializeToString()) or chunks else []
+        graph.library.sort_tables()
+        rest = graph.library.tables.SerializeToString()
+        return [*chunks, rest] if chunks or rest else []
 
     def _function(self, function: Function) -> list[Buffer]:
         spell = partial(spell_in_body, args=set(function.args), library=function.library)

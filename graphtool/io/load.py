@@ -6,7 +6,7 @@ from typing import BinaryIO, TypeVar
 
 from google.protobuf.message import DecodeError
 
-from graphtool.errors import GraphError
+from graphtool.errors import GraphError, blaming
 from graphtool.io import containers, sniff, text
 from graphtool.io.decode import decode
 from graphtool.io.files import Input, StrPath, read_file, read_stream
@@ -15,7 +15,7 @@ from graphtool.ir.origin import Origin
 from graphtool.memory import collector_paused
 from graphtool.proto.schema import OpDef, OpList
 
-Source = StrPath | bytes | BinaryIO
+Source = StrPath | bytes | memoryview | BinaryIO
 Item = TypeVar("Item")
 _MESSAGES = {"GraphDef": "GraphDef", "MetaGraph": "MetaGraphDef", "SavedModel": "SavedModel"}
 _DAMAGE = (DecodeError, UnicodeDecodeError, RecursionError)
@@ -37,16 +37,20 @@ def load(
     """
     extra_ops = [op for path in _listed(op_defs) for op in _read_op_list(os.fspath(path))]
     content, origin = _read(source)
-    try:
-        with collector_paused():
-            graph = _parse(content, origin, signature, _listed(tags), extra_ops)
-    except GraphError as error:
-        error.file = origin.name
-        raise
-    chosen = graph.origin.signatures.get(graph.origin.signature or "")
-    graph.feeds = _listed(feeds) or list(chosen.inputs.values() if chosen else ())
-    graph.fetches = _listed(fetches) or list(chosen.outputs.values() if chosen else ())
+    with blaming(origin.name), collector_paused():
+        graph = _parse(content, origin, signature, _listed(tags), extra_ops)
+    inputs, outputs = graph.origin.chosen_signature
+    graph.feeds = _tensors(graph, _listed(feeds), inputs)
+    graph.fetches = _tensors(graph, _listed(fetches), outputs)
     return graph
+
+
+def _tensors(graph: Graph, names: list[str], by_key: dict[str, str]) -> list[str]:
+    """A signature's key stands for its tensor, unless a node has that name."""
+    if not names or not by_key:
+        return names or list(by_key.values())
+    nodes = graph.by_name()
+    return [name if name in nodes else by_key.get(name, name) for name in names]
 
 
 def _listed(items: Sequence[Item]) -> list[Item]:
@@ -55,7 +59,7 @@ def _listed(items: Sequence[Item]) -> list[Item]:
 
 
 def _read(source: Source) -> tuple[Input, Origin]:
-    if isinstance(source, bytes):
+    if isinstance(source, bytes | memoryview):
         return Input(memoryview(source)), Origin()
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)

@@ -67,9 +67,7 @@ def too_large(size: int, tensor_sizes: dict[str, int]) -> GraphError:
 
 def require_replaceable(graph: Graph, path: str) -> None:
     origin = graph.origin
-    if origin.container == "GraphDef" or not origin.status or not os.path.isfile(path):
-        return
-    if os.path.samestat(origin.status, os.stat(path)):
+    if origin.container != "GraphDef" and origin.is_file(path):
         raise GraphError(
             f"a GraphDef written here would destroy the {origin.container}",
             "write to another file with -o",

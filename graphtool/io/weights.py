@@ -5,11 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from graphtool.ir.attrs import CONTENT_FIELD, TENSOR_FIELD, Attr, Weights
+from graphtool.ir.attrs import CONTENT_FIELD, LARGE, TENSOR_FIELD, Attr, Weights
 from graphtool.proto import wire
 from graphtool.proto.schema import TensorProto
-
-LARGE = 8192  # Below this, a few copies cost less than a scan in Python.
 
 # The ways from a GraphDef to its attr entries, by field number.
 _Route = dict[int, "_Route | None"]

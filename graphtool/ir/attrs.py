@@ -12,6 +12,7 @@ from graphtool.proto.schema import AttrValue, NameAttrList, TensorProto
 
 TENSOR_FIELD = 8  # Of AttrValue.
 CONTENT_FIELD = 4  # Of TensorProto.
+LARGE = 8192  # Bytes of weights. Below this, a few copies cost less than handling them apart.
 _FIRST_BYTES_OF_FUNCTIONS = (b"\x52", b"\x0a")  # The tags of `func` and `list`.
 
 
@@ -66,6 +67,11 @@ class Attr:
     def chunks(self) -> list[wire.Buffer]:
         """The canonical encoding, in pieces."""
         return [self.encoded]
+
+    @property
+    def kind(self) -> str | None:
+        """The AttrValue field that is set."""
+        return "tensor" if self.tensor_header() is not None else self.value.WhichOneof("value")
 
     def tensor_header(self) -> TensorProto | None:
         """The dtype and shape of a tensor attr, without reading large weights."""

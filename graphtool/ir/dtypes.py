@@ -1,5 +1,6 @@
 """TensorFlow's data types, as the numbers of its DataType enum, and tensor shapes."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from graphtool.proto.schema import AttrValue, TensorShapeProto
@@ -42,7 +43,15 @@ def shape_to_proto(shape: Shape | None) -> TensorShapeProto:
     return proto
 
 
-def shape_text(shape: Shape | None) -> str:
+def element_count(shape: Sequence[int]) -> int:
+    """A broken file may claim any number of huge dimensions, so the count stops growing."""
+    count = 1
+    for size in shape:
+        count = min(count * max(size, 0), 1 << 63)
+    return count
+
+
+def shape_text(shape: Sequence[int] | None) -> str:
     if shape is None:
-        return "any shape"
+        return "*"
     return f"[{','.join('?' if size < 0 else str(size) for size in shape)}]"

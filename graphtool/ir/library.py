@@ -48,6 +48,12 @@ class Library:
         for function in kept:
             self.add(function)
 
+    def sort_tables(self) -> None:
+        self.tables.gradient.sort(key=lambda entry: (entry.function_name, entry.gradient_func))
+        self.tables.registered_gradients.sort(
+            key=lambda entry: (entry.registered_op_type, entry.gradient_func)
+        )
+
     def fresh_name(self, wish: str) -> str:
         """A name for a new function, which no op or function has."""
         self._names = self._names or NamePool((*self._by_name, *self.op_defs, *builtin_ops()))

@@ -30,3 +30,13 @@ class Origin(NamedTuple):
     meta: MetaGraphDef | None = None  # Without its graph.
     signatures: Mapping[str, ModelSignature] = {}
     signature: str | None = None  # The key of the one in use.
+
+    def is_file(self, path: str) -> bool:
+        """Whether this is the file that was read, under whatever name."""
+        return bool(
+            self.status and os.path.isfile(path) and os.path.samestat(self.status, os.stat(path))
+        )
+
+    @property
+    def chosen_signature(self) -> ModelSignature:
+        return self.signatures.get(self.signature or "", ModelSignature({}, {}))

@@ -1,0 +1,1 @@
+"""What the commands that only look have to say, as plain data."""
