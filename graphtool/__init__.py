@@ -24,9 +24,14 @@ if TYPE_CHECKING:
     from graphtool.reports.diff import diff as diff
     from graphtool.reports.draw import draw as draw
     from graphtool.reports.info import info as info
+    from graphtool.transforms.cluster import cluster as cluster
     from graphtool.transforms.encapsulate import encapsulate as encapsulate
+    from graphtool.transforms.from_function import from_function as from_function
+    from graphtool.transforms.inline import inline as inline
     from graphtool.transforms.prune import prune as prune
+    from graphtool.transforms.reorder_args import reorder_args as reorder_args
     from graphtool.transforms.strip_retvals import strip_retvals as strip_retvals
+    from graphtool.transforms.to_function import to_function as to_function
 else:
     _HOMES = {
         "GraphError": "errors",

@@ -4,7 +4,7 @@ A call runs all of its body for any one result. So nodes may share a call only i
 to demand something that it did not before. Sets of demands are bit masks.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from graphtool.analysis.effects import Effect
@@ -22,7 +22,12 @@ _INITIALIZERS = ("Assign", "AssignVariableOp", "InitializeTable", "LookupTableIm
 
 class Demand:
     def __init__(
-        self, graph: Graph, order: list[Node], ends: Interface, effects: Mapping[Node, Effect]
+        self,
+        graph: Graph,
+        order: list[Node],
+        ends: Interface,
+        effects: Mapping[Node, Effect],
+        moving: Container[Node] = (),
     ) -> None:
         declared = {port for port in ends.feeds if graph.feeds or port.node.op in ARGS}
         placeholders = [
@@ -37,7 +42,9 @@ class Demand:
         self._inputs = self._mask(placeholders) | _DECLARED_FEEDS
         self._reads = self._mask(node for node in busy if effects[node] is Effect.READ)
         self._scratch = self._mask(node for node in busy if node.op.startswith(_SCRATCH))
-        self._by_default = not chosen_fetches(graph)
+        self.writes = self._mask(busy) & ~self._reads & ~self._scratch
+        # A loop that moves whole leaves unused Exits, such as its counter's, which nobody chose.
+        self._by_products = () if chosen_fetches(graph) else moving
         self._initializers = self._mask(n for n in busy if n.op.removesuffix("V2") in _INITIALIZERS)
 
         self.producers = {node: node.producers() for node in order}
@@ -50,8 +57,9 @@ class Demand:
         self.needs = accumulate(order, self.producers, self.own, self.has_loops)
 
         self.fetches = list(dict.fromkeys(port.node for port in ends.fetches))
-        if self._initializers:  # They have to go on working, declared or not.
-            self.fetches += filter(self._only_initializes, fetchable_sinks(graph))
+        ends_of_graph = fetchable_sinks(graph) if self._initializers else []
+        self.initializers = list(filter(self._only_initializes, ends_of_graph))
+        self.fetches += self.initializers  # They have to go on working, declared or not.
         self._tolerated = self._spread_tolerance(order)
 
     def tolerated_by(self, fetch: Node) -> int:
@@ -59,7 +67,7 @@ class Demand:
             return self.needs[fetch]
         # Another read is harmless, once the variables have their values.
         tolerated = self.needs[fetch] | self._reads | _DECLARED_FEEDS
-        if fetch.op in EXITS and self._by_default:  # Such as the counter that every loop leaves.
+        if fetch.op in EXITS and fetch in self._by_products:
             tolerated |= self._inputs | self._scratch
         return tolerated
 

@@ -9,7 +9,7 @@ from graphtool.ir.dtypes import RESOURCE, is_ref
 from graphtool.ir.graph import Graph
 from graphtool.ir.library import Library
 from graphtool.ir.node import Node
-from graphtool.ir.ops import ARGS, FUNCTIONAL_FLOW, PARTITIONED_CALLS, RETVALS, V1_FLOW
+from graphtool.ir.ops import ARGS, FUNCTIONAL_FLOW, PARTITIONED_CALLS, RETVALS, V1_FLOW, VARIABLES
 from graphtool.memory import Memo
 
 
@@ -92,6 +92,18 @@ class Effects:
                     callers.setdefault(callee, []).append(function.name)
         defined = {function.name for function in self._library.functions}
         return defined - closure(impure | (callers.keys() - defined), lambda f: callers.get(f, ()))
+
+
+def has_private_state(library: Library, node: Node) -> bool:
+    """Whether each copy of the node would have its own state: a seeded stream or a nameless table."""
+    signature = library.signatures[node.op]
+    if not signature or not signature.definition.is_stateful or node.op in VARIABLES:
+        return False
+    values = {key: attr.value for key, attr in node.attrs.items() if key in signature.attr_names}
+    if "shared_name" in signature.attr_names:
+        is_named = values.get("shared_name"), values.get("use_node_name_sharing")
+        return not any(value and (value.s or value.b) for value in is_named)
+    return any(values[key].i for key in ("seed", "seed2") if key in values)
 
 
 def is_handle(dtype: int) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from graphtool.errors import GraphError, listing, quoted
 from graphtool.ir.node import Node
@@ -43,6 +44,19 @@ class Frames:
     def of_outputs(self, node: Node) -> Frame | None:
         frame = self._frames.get(node)
         return frame.parent if frame and node.op in EXITS else frame
+
+    def acyclic_producers(self, order: Sequence[Node]) -> dict[Node | Frame, list[Any]]:
+        """Edges without the loops' back edges. Each Exit waits for all Enters, through the loop."""
+        producers: dict[Node | Frame, list[Any]] = {
+            node: forward_producers(node) if node.op in MERGES else node.producers()
+            for node in order
+        }
+        for node, loop in self._frames.items():
+            if node.op in ENTERS:
+                producers.setdefault(loop, []).append(node)
+            elif node.op in EXITS:
+                producers[node].append(loop)
+        return producers
 
     def require_valid(self) -> Frames:
         for node, fault in self.faults:

@@ -63,8 +63,20 @@ def feeds(graph: Graph) -> list[Port]:
 
 
 def fetches(graph: Graph) -> list[Port]:
-    if chosen := chosen_fetches(graph):
-        return chosen
+    return chosen_fetches(graph) or default_fetches(graph)
+
+
+def protected(graph: Graph) -> set[Node]:
+    """The nodes that a rewrite leaves under their names: the interface, and other sinks."""
+    if isinstance(graph, Function):
+        return interface(graph).nodes()
+    named = (port.node for port in (*feeds(graph), *chosen_fetches(graph)))
+    return {*named, *fetchable_sinks(graph)}
+
+
+def default_fetches(graph: Graph) -> list[Port]:
+    if marked := _marked_fetches(graph):
+        return marked
     ports = []
     for node in fetchable_sinks(graph):
         types = graph.library.output_types(node)
@@ -77,8 +89,10 @@ def chosen_fetches(graph: Graph) -> list[Port]:
     """The fetches that someone has named: the user, a signature, or the graph's retvals."""
     if isinstance(graph, Function):
         return [node.out(CONTROL) for node in (*graph.results, *graph.control_results.values())]
-    if graph.fetches:
-        return resolve(graph, graph.fetches)
+    return resolve(graph, graph.fetches) if graph.fetches else _marked_fetches(graph)
+
+
+def _marked_fetches(graph: Graph) -> list[Port]:
     marked = [node for node in graph.nodes if node.op in RETVALS or CONTROL_RESULT in node.attrs]
     return [node.out(CONTROL) for node in by_index(marked)]
 
@@ -107,6 +121,8 @@ def resolve(graph: Graph, names: Sequence[str]) -> list[Port]:
     """The ports that users mean by `y`, `y:1` or `^y`."""
     if isinstance(names, str):
         raise TypeError(f"feeds and fetches are lists of names, not the string {names!r}")
+    if not names:
+        return []
     parsed = [parse_tensor(name) for name in names]
     wanted = {name for name, _ in parsed}
     matches = [node for node in graph.nodes if node.name in wanted]

@@ -1,6 +1,6 @@
 """Whether groups of nodes can become calls without changing what any fetch gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import cast
 
 from graphtool.analysis.demand import ANYTHING, Demand, accumulate
@@ -14,7 +14,7 @@ from graphtool.analysis.reach import CycleError, closure, toposort
 from graphtool.errors import GraphError, listing, printable, quoted
 from graphtool.ir.graph import Graph
 from graphtool.ir.node import CONTROL, Node
-from graphtool.ir.ops import ENTERS, EXITS, LOOP_OPS, MERGES
+from graphtool.ir.ops import LOOP_OPS, V1_FLOW
 from graphtool.ir.order import forward_producers
 
 Unit = Node | Group | Frame
@@ -23,12 +23,14 @@ Unit = Node | Group | Frame
 class Outlining:
     """The facts about one graph that decide what may move into a call."""
 
-    def __init__(self, graph: Graph, order: list[Node], ends: Interface) -> None:
+    def __init__(
+        self, graph: Graph, order: list[Node], ends: Interface, moving: Container[Node] = ()
+    ) -> None:
         self.order, self.ends = order, ends
         self.effects = Effects(graph.library).of(graph)
         self.frames = Frames(order).require_valid()
         self.liveness = Liveness(order, self.frames, ends.feeds)
-        self.demand = Demand(graph, order, ends, self.effects)
+        self.demand = Demand(graph, order, ends, self.effects, moving)
 
     def prepare(self, groups: Sequence[Group]) -> dict[Node, Group]:
         """Trace the groups' borders, or refuse. Returns the members that had to be left out."""
@@ -47,6 +49,18 @@ class Outlining:
         for group in groups:
             self._settle_liveness(group)
         return left_out
+
+    def split_by_demand(self, groups: Sequence[Group]) -> list[Group]:
+        """Where fetches would need more than before, parts that each serve the same fetches."""
+        if not self._demand_conflicts(groups):
+            return list(groups)
+        parts: dict[tuple[Group, int], Group] = {}
+        for group in groups:
+            is_whole = any(node.op in V1_FLOW for node in group.members)
+            for node in group.members:
+                key = group, 0 if is_whole else self.demand.tolerated_at(node)
+                parts.setdefault(key, Group(group.name, [])).members.append(node)
+        return list(parts.values())
 
     def _require_one_frame(self, group: Group) -> None:
         """A group lies within one frame, apart from loops that it holds whole."""
@@ -85,21 +99,12 @@ class Outlining:
         unit_of: dict[Unit, Unit] = {**membership(groups)}  # type: ignore[dict-item]
         unit_of.update((loop, group) for group in groups for loop in self._loops_of(group))
         producers: dict[Unit, list[Unit]] = {}
-
-        def join(target: Unit, sources: Sequence[Unit]) -> None:
+        for target, sources in self.frames.acyclic_producers(self.order).items():
             unit = unit_of.get(target, target)
             known = producers.setdefault(unit, [])
             for source in sources:
                 if (source := unit_of.get(source, source)) is not unit:
                     known.append(source)
-
-        for node in self.order:
-            join(node, forward_producers(node) if node.op in MERGES else node.producers())
-            if self.frames.loops and (loop := self.frames.of(node)):
-                if node.op in ENTERS:
-                    join(loop, [node])
-                elif node.op in EXITS:
-                    join(node, [loop])
         try:
             return toposort(producers)
         except CycleError as error:
@@ -109,9 +114,8 @@ class Outlining:
         """Groups whose calls would need more than their fetches tolerate, with both masks."""
         demand = self.demand
         order = self._contracted_order(groups)
-        tolerances = {demand.tolerated_at(node) for group in groups for node in group.members}
-        if len(tolerances) == 1:  # All members serve alike, so none can bring in anything new.
-            return {}
+        if all(len(set(map(demand.tolerated_at, group.members))) == 1 for group in groups):
+            return {}  # Members that serve alike cannot bring in anything new.
         unit_of = membership(groups).get
         producers: dict[Unit, list[Unit]] = {unit: [] for unit in order}
         own: dict[Unit, int] = {}
@@ -202,7 +206,9 @@ def refusal(group: Group, problem: str, hint: str) -> GraphError:
 
 
 def _cycle_error(cycle: list[Unit], order: list[Node], unit_of: Mapping[Unit, Unit]) -> GraphError:
-    start = next(index for index, unit in enumerate(cycle) if isinstance(unit, Group))
+    start = next((index for index, unit in enumerate(cycle) if isinstance(unit, Group)), None)
+    if start is None:
+        return GraphError("a v1 loop waits for its own result")
     cycle = cycle[start:] + cycle[:start]
     steps = dict(zip(cycle, cycle[1:] + cycle[:1], strict=True))
     edges: dict[Unit, tuple[Node, Node]] = {}

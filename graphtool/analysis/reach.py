@@ -29,8 +29,19 @@ def closure(
 
 
 def upstream(roots: Iterable[Node]) -> set[Node]:
-    """The roots and every node that they wait for."""
-    return closure(roots, Node.producers)
+    """The roots and every node that they wait for. Nearly every command runs this, so it is lean."""
+    reached = set(roots)
+    pending = list(reached)
+    for node in pending:
+        for producer, _ in node.inputs:
+            if producer not in reached:
+                reached.add(producer)
+                pending.append(producer)
+        for producer in node.controls:
+            if producer not in reached:
+                reached.add(producer)
+                pending.append(producer)
+    return reached
 
 
 class CycleError(Exception):
@@ -79,7 +90,7 @@ def _functions_in(attrs: Attrs) -> Iterator[str]:
         yield attrs["_gradient_op_type"].value.s.decode(errors="replace")
 
 
-def used_names(graph: Graph) -> set[str]:
+def used_names(graph: Graph, more: Iterable[str] = ()) -> set[str]:
     """The functions that the graph's nodes need, among other names such as those of ops."""
     library = graph.library
     implied: dict[str, list[str]] = {}
@@ -98,7 +109,7 @@ def used_names(graph: Graph) -> set[str]:
             yield from named_functions(function.nodes)
             yield from _functions_in(function.attrs)
 
-    return closure(named_functions(graph.nodes), needs)
+    return closure(named_functions(graph.nodes).union(more), needs)
 
 
 def _api(function: Function) -> str | None:

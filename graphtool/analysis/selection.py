@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase, translate
 
 from graphtool.analysis.reach import closure
-from graphtool.errors import GraphError, no_such, quoted
+from graphtool.errors import GraphError, listing, no_such, quoted
+from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
 from graphtool.ir.node import Node
 from graphtool.ir.ops import builtin_ops
+from graphtool.ir.order import by_name
 from graphtool.ir.references import parse_tensor
 
 
@@ -54,6 +56,14 @@ def require_matches(nodes: Sequence[Node], globs: Sequence[str]) -> list[Node]:
             raise GraphError(f"no node matches {quoted(glob)}", hint)
         chosen.update(dict.fromkeys(found))
     return list(chosen)
+
+
+def require_functions(graph: Graph, glob: str) -> list[Function]:
+    functions, matches = sorted(graph.library.functions, key=by_name), matcher([glob])
+    if found := [f for f in functions if f.name == glob or matches(f.name)]:
+        return found
+    names = list(map(by_name, functions))
+    raise no_such("function", glob, names, f"the graph has {listing(names) or 'no functions'}")
 
 
 def require_ops(graph: Graph, ops: Iterable[str]) -> None:

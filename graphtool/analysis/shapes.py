@@ -7,6 +7,7 @@ from graphtool.ir.node import Node, Port
 from graphtool.ir.ops import PLACEHOLDERS
 
 OUTPUT_SHAPES = "_output_shapes"
+INPUT_SHAPES = "_input_shapes"  # Of a function.
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21  # Until then, an empty shape meant "unknown".
 
 

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
 
-from graphtool.analysis.selection import matcher, require_ops, select
+from graphtool.analysis.selection import require_functions, require_ops, select
 from graphtool.cli.frame import InputName, Reading
 from graphtool.cli.streams import paint, print_lines, progress, write_result
-from graphtool.errors import GraphError, UsageError, blaming, counted, no_such, printable, quoted
+from graphtool.errors import GraphError, UsageError, blaming, counted, printable, quoted
 from graphtool.io.files import write_file
 from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
@@ -33,13 +33,7 @@ class Filters(NamedTuple):
     def bodies(self, graph: Graph) -> list[Graph]:
         """The main graph, or the functions named."""
         require_ops(graph, self.op)
-        if self.function is None:
-            return [graph]
-        matches = matcher([self.function])
-        functions = sorted(graph.library.functions, key=by_name)
-        if found := [f for f in functions if f.name == self.function or matches(f.name)]:
-            return list(found)
-        raise no_such("function", self.function, list(map(by_name, functions)))
+        return [graph] if self.function is None else list(require_functions(graph, self.function))
 
     def select(self, body: Graph, hops: int | None) -> list[Node]:
         if hops is not None and (hops < 0 or not (self.upstream_of or self.downstream_of)):

@@ -11,9 +11,8 @@ from graphtool.io.files import StrPath, write_file
 from graphtool.ir.graph import Graph
 from graphtool.ir.origin import Format
 from graphtool.memory import collector_paused
-from graphtool.proto.wire import Buffer
+from graphtool.proto.wire import MOST_BYTES, Buffer
 
-MOST_BYTES = 2**31 - 1  # No protobuf runtime reads more.
 _TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".txt")
 
 

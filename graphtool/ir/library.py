@@ -30,6 +30,9 @@ class Library:
         self._output_indices: Memo[tuple[str, Attrs], dict[str, int]] = Memo(self._index_outputs)
         self._names: NamePool | None = None
 
+    def __getitem__(self, name: str) -> Function:
+        return self._by_name[name]
+
     def get(self, name: str) -> Function | None:
         return self._by_name.get(name)
 
@@ -43,10 +46,14 @@ class Library:
     def retain(self, functions: Iterable[Function]) -> None:
         kept = list(functions)
         self.functions, self._by_name, self._names = [], {}, None
-        self.signatures.clear()
-        self._output_indices.clear()
+        self.forget_signatures()
         for function in kept:
             self.add(function)
+
+    def forget_signatures(self) -> None:
+        """Call this after a change to a function's signature."""
+        self.signatures.clear()
+        self._output_indices.clear()
 
     def sort_tables(self) -> None:
         self.tables.gradient.sort(key=lambda entry: (entry.function_name, entry.gradient_func))

@@ -95,6 +95,14 @@ class Node:
             self.extra = rest.SerializeToString()
 
 
+def copy_nodes(nodes: Iterable[Node]) -> dict[Node, Node]:
+    """A copy of each node. Its edges still lead to the originals."""
+    return {
+        n: Node(n.name, n.op, n.inputs, n.attrs, n.controls, n.device, n.colocated_with, n.extra)
+        for n in nodes
+    }
+
+
 class MissingNode(Node):
     """Stands for a name that the file refers to but does not define. It is in no graph."""
 

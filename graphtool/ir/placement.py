@@ -26,6 +26,15 @@ def group_device(nodes: Iterable[Node]) -> str:
     return reduce(fill_device, sorted({node.device for node in nodes}), "")
 
 
+def group_devices(nodes: Iterable[Node]) -> dict[Node, str]:
+    """Where each node in a colocation group runs."""
+    groups = colocation_groups(nodes)
+    devices = {
+        key: group_device(group) for key, group in {id(g): g for g in groups.values()}.items()
+    }
+    return {node: fill_device(node.device, devices[id(group)]) for node, group in groups.items()}
+
+
 def release_colocation(before: Sequence[Node], after: Sequence[Node]) -> None:
     """Drop colocation with removed nodes, so that those left stay together and where they were."""
     kept = set(after)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
+MOST_BYTES = 2**31 - 1  # No protobuf runtime reads a longer message.
 Buffer = bytes | memoryview
 VARINT, FIXED64, DELIMITED, START_GROUP, END_GROUP, FIXED32 = range(6)
 

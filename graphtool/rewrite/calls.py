@@ -12,12 +12,14 @@ from graphtool.ir.names import NamePool, identifier
 from graphtool.ir.node import Node, Port
 from graphtool.ir.ops import builtin_ops
 from graphtool.ir.order import by_name
-from graphtool.proto.schema import OpDef
+from graphtool.ir.references import UNRESOLVED
+from graphtool.proto.schema import NodeDef, OpDef
 
 # A call that is not inlined has its body optimized by the ConfigProto in this attr, whatever the
 # session says, and that changes the last bits of results. This one sets just
 # graph_options.rewrite_options.disable_meta_optimizer. With optimizers on, calls are inlined first.
 _GRAPPLER_OFF = Attr.of(s=bytes.fromhex("52 05 52 03 98 01 01"))
+_PRODUCT = 3  # The FullTypeId that lists a node's outputs.
 
 
 def tensor_type(library: Library, port: Port, readers: Iterable[Node] = ()) -> int:
@@ -30,6 +32,18 @@ def tensor_type(library: Library, port: Port, readers: Iterable[Node] = ()) -> i
         library.require(port.node)
         raise GraphError(f"the type of {quoted(port)} is unknown", "see: graphtool check")
     return value_type(dtype)
+
+
+def require_numbered_ports(function: Function, nodes: Iterable[Node]) -> None:
+    """Outside its function, a tensor is known by number, and that takes its op's signature."""
+    for node in nodes:
+        for producer, index in node.inputs:
+            if index >= UNRESOLVED:
+                function.library.require(producer)
+                raise GraphError(
+                    f"{quoted(node)} in function {quoted(function.name)} reads an output that "
+                    f"{quoted(producer)} does not have"
+                )
 
 
 def require_new_function_name(library: Library, name: str) -> None:
@@ -58,6 +72,8 @@ def make_function(
     """
     for node in nodes:
         library.require(node)  # A body spells each output by its name in the op's signature.
+        if node.extra and NodeDef.FromString(node.extra).experimental_type.type_id != _PRODUCT:
+            node.forget_full_type()  # A main graph tolerates a malformed one, and a body does not.
     function = Function(OpDef(name=name), library)
     names = NamePool()
     for wish, dtype, port in results:

@@ -1,20 +1,59 @@
 """Removing what nothing needs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
-from graphtool.analysis.effects import Effects
-from graphtool.analysis.interface import interface
+from graphtool.analysis.effects import Effect, Effects
+from graphtool.analysis.interface import interface, protected
 from graphtool.analysis.reach import upstream, used_names
+from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
+from graphtool.ir.node import Node
+from graphtool.ir.ops import ARGS, PLACEHOLDERS
 
 
-def remove_unused_functions(graph: Graph) -> None:
+@contextmanager
+def sweeping(body: Graph, effects: Mapping[Node, Effect] | None = None) -> Iterator[set[Node]]:
+    """Around an edit: yields the nodes that must keep their names, then removes what it orphaned.
+
+    Inputs stay, so that a run may still feed them. So do the effects of a function, because some
+    ways of calling run them all.
+    """
+    kept = protected(body)
+    roots = {*kept, *(node for node in body.nodes if node.op in PLACEHOLDERS or node.op in ARGS)}
+    if isinstance(body, Function):
+        effects = Effects(body.library).of(body) if effects is None else effects
+        roots.update(effects.keys() - upstream(roots))
+        roots.update(node for node, effect in effects.items() if effect >= Effect.WRITE)
+    yield kept
+    exported = body.control_results.values() if isinstance(body, Function) else ()
+    body.retain(upstream(roots.union(exported).intersection(body.nodes)))
+
+
+@contextmanager
+def dropping_unreachable_functions(graph: Graph) -> Iterator[None]:
+    """Around an edit: removes the functions that it made unreachable, and no others."""
+    spare = {function.name for function in graph.library.functions} - used_names(graph)
+    spare.update(
+        entry.registered_op_type
+        for entry in graph.library.tables.registered_gradients
+        if entry.gradient_func in spare
+    )
+    yield
+    remove_unused_functions(graph, spare)
+
+
+def remove_unused_functions(graph: Graph, keep: Iterable[str] = ()) -> None:
     library = graph.library
     if not library.functions and not library.tables.ByteSize():
         return
-    used = used_names(graph)
+    used = used_names(graph, keep)
     library.retain(function for function in library.functions if function.name in used)
-    tables = library.tables
+    _retain_gradients(graph, used)
+
+
+def _retain_gradients(graph: Graph, used: Container[str]) -> None:
+    tables = graph.library.tables
     gradients = [entry for entry in tables.gradient if entry.function_name in used]
     registered = [
         entry for entry in tables.registered_gradients if entry.registered_op_type in used
@@ -25,8 +64,14 @@ def remove_unused_functions(graph: Graph) -> None:
 
 
 def prune_functions(graph: Graph, keep_ops: Collection[str] = ()) -> None:
-    """Remove dead nodes from bodies. Effects stay: some ways of calling run them all."""
-    effects = Effects(graph.library)
-    for function in graph.library.functions:
-        kept = [node for node in function.nodes if node.op in keep_ops]
-        function.retain(upstream([*interface(function).nodes(), *effects.of(function), *kept]))
+    """Remove unused functions, and dead nodes from the others.
+
+    Effects stay: some ways of calling run them all.
+    """
+    remove_unused_functions(graph)
+    if graph.library.functions:
+        effects = Effects(graph.library)
+        for function in graph.library.functions:
+            kept = [node for node in function.nodes if node.op in keep_ops]
+            function.retain(upstream([*interface(function).nodes(), *effects.of(function), *kept]))
+        remove_unused_functions(graph)

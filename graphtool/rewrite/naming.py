@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from graphtool.ir.attrs import Attr
 from graphtool.ir.graph import Graph
+from graphtool.ir.library import Library
 from graphtool.ir.node import Node
 from graphtool.ir.references import parse_tensor
 
@@ -21,6 +22,15 @@ def set_name(node: Node, name: str) -> None:
     if uses_name and name != node.name and not node.attr("shared_name").s:
         node.attrs = node.attrs.updated(shared_name=Attr.of(s=node.name.encode()))
     node.name = name
+
+
+def share_state(library: Library, node: Node) -> None:
+    """Name the state behind a handle, so that a copy of the node in a function finds the same."""
+    signature = library.signatures[node.op]
+    if signature and "shared_name" in signature.attr_names and node.op != "VarHandleOp":
+        given = node.attrs.get("shared_name")
+        if not (given and given.value.s):
+            node.attrs = node.attrs.updated(shared_name=Attr.of(s=node.name.encode()))
 
 
 def rename_nodes(graph: Graph, names: Mapping[Node, str]) -> None:

@@ -8,7 +8,7 @@ from graphtool.ir.dtypes import RESOURCE
 from graphtool.ir.graph import Graph
 from graphtool.ir.names import NamePool, legal
 from graphtool.ir.node import Node, Port
-from graphtool.ir.placement import colocation_groups, release_colocation
+from graphtool.ir.placement import group_devices, release_colocation
 from graphtool.rewrite.calls import make_call, make_function, tensor_type
 
 
@@ -19,7 +19,10 @@ def outline(graph: Graph, groups: Sequence[Group], effects: Container[Node]) -> 
     graph.nodes = [node for node in before if node not in moving]
     names = graph.name_pool()
     names.taken.update(node.name for group in groups for node in group.fetched)
-    devices = {node.device for node in (*moving, *colocation_groups(before))}
+    placed = group_devices(before)
+    for node in moving.intersection(placed):  # A body cannot refer to what held it in place.
+        node.device = placed[node]
+    devices = {node.device for node in (*moving, *placed)}
     ports: dict[Port, Port] = {}
     calls: dict[Node, Node] = {}
     for group in groups:

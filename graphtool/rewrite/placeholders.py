@@ -1,6 +1,6 @@
 """Turning tensors into Placeholders."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from graphtool.analysis.effects import Effect, Effects
@@ -29,7 +29,6 @@ def cut(graph: Graph, stand_ins: dict[Port, Node], roots: Sequence[Port]) -> lis
     The new node takes the old one's name and control edges, unless the roots still need the old
     one: for another output, or through a control edge for an effect.
     """
-    _require_outside_loops(graph, stand_ins)
     ports = {port: node.out() for port, node in stand_ins.items()}
     heirs = {port.node: stand_ins[port] for port in sorted(ports, key=lambda port: -port.index)}
 
@@ -49,7 +48,7 @@ def cut(graph: Graph, stand_ins: dict[Port, Node], roots: Sequence[Port]) -> lis
 
     effects = cache(lambda: Effects(graph.library).of(graph))
     needed = closure((port.node for port in roots if port not in ports), needs)
-    _require_read_by_value(graph, ports, needed)
+    require_feedable(graph, ports, needed)
 
     names, renamed = graph.name_pool(), {}
     for port, node in sorted(stand_ins.items(), key=lambda pair: str(pair[0])):
@@ -64,7 +63,7 @@ def cut(graph: Graph, stand_ins: dict[Port, Node], roots: Sequence[Port]) -> lis
     return [ports.get(port, port) for port in roots]
 
 
-def _require_outside_loops(graph: Graph, ports: Iterable[Port]) -> None:
+def require_feedable(graph: Graph, ports: Collection[Port], readers: Iterable[Node]) -> None:
     if any(node.op in ENTERS for node in graph.nodes):
         frames = Frames(graph.ordered())
         for port in ports:
@@ -73,14 +72,12 @@ def _require_outside_loops(graph: Graph, ports: Iterable[Port]) -> None:
                     f"cannot feed {quoted(port)}: it is inside {frame_text(loop)}",
                     "feed a tensor before the loop's Enter nodes, or after its Exit nodes",
                 )
-
-
-def _require_read_by_value(graph: Graph, ports: Container[Port], readers: Iterable[Node]) -> None:
-    for reader in sorted_by_name(r for r in readers if any(port in ports for port in r.inputs)):
+    fed = set(ports)
+    for reader in sorted_by_name(node for node in readers if not fed.isdisjoint(node.inputs)):
         for port, dtype in zip(
             reader.inputs, graph.library.input_types(reader) or (), strict=False
         ):
-            if port in ports and is_ref(dtype):
+            if port in fed and is_ref(dtype):
                 raise GraphError(
                     f"cannot feed {quoted(port)}: {quoted(reader)} needs the variable itself",
                     "feed the node that reads the variable",

@@ -13,6 +13,8 @@ from graphtool.rewrite.calls import require_new_function_name
 from graphtool.rewrite.outline import outline
 from graphtool.steps import Option, transform
 
+_CLUSTER = "_cluster"
+
 
 def _check_options(scope: object, match: object, name: object, by_attr: object) -> None:
     if sum(map(bool, (scope, match, by_attr))) > 1:
@@ -74,7 +76,7 @@ def _encapsulate_scopes(graph: Graph, globs: Sequence[str]) -> None:
 
 
 def _encapsulate_marked(graph: Graph, by_attr: str | None) -> None:
-    key = by_attr or "_cluster"
+    key = by_attr or _CLUSTER
     marked = [node for node in graph.nodes if key in node.attrs]
     selected: dict[str, list[Node]] = {}
     for node in marked:
@@ -104,7 +106,9 @@ def _encapsulate(graph: Graph, selected: Mapping[str, list[Node]], mark: str | N
             group_of[node].members.append(node)
     filled = [group for group in groups.values() if group.members]
 
-    outlining = Outlining(graph, order, ends)
+    outlining = Outlining(graph, order, ends, group_of)
+    if mark == _CLUSTER:  # In a pipe, `cluster` may have known of feeds and fetches that we do not.
+        filled = outlining.split_by_demand(filled)
     if left_out := outlining.prepare(filled):
         graph.tell(
             f"{counted(len(left_out), 'node')} left outside, so that no fetch needs more than "

@@ -15,7 +15,7 @@ from graphtool.ir.attrs import Attr
 from graphtool.ir.graph import Graph
 from graphtool.ir.node import CONTROL, Node
 from graphtool.ir.ops import ARGS, RETVALS
-from graphtool.rewrite.cleanup import prune_functions, remove_unused_functions
+from graphtool.rewrite.cleanup import prune_functions
 from graphtool.rewrite.placeholders import cut, placeholder_attrs
 from graphtool.steps import Option, transform
 
@@ -58,10 +58,7 @@ def prune(
 
     graph.retain(upstream(port.node for port in roots))
     _close_index_gaps(graph, retvals)
-    remove_unused_functions(graph)
-    if graph.library.functions:
-        prune_functions(graph, keep_op)
-        remove_unused_functions(graph)
+    prune_functions(graph, keep_op)
 
 
 def _close_index_gaps(graph: Graph, retvals_before: list[Node]) -> None:

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from graphtool.analysis.interface import by_index
+from graphtool.analysis.interface import CONTROL_RESULT, by_index
 from graphtool.analysis.public_names import Output, public_outputs
 from graphtool.errors import listing, quoted
 from graphtool.ir.graph import Graph
@@ -31,6 +31,7 @@ def strip_retvals(
     retvals = by_index([node for node in graph.nodes if node.op in RETVALS])
     if retvals:
         _replace_retvals(graph, retvals)
+        _unmark_control_results(graph)
     if args:
         for node in graph.nodes:
             if node.op in ARGS:
@@ -87,6 +88,13 @@ def _output_node(graph: Graph, name: str, output: Output) -> Node:
     )
     node.wait_for(control for retval in output.ports for control in retval.controls)
     return node
+
+
+def _unmark_control_results(graph: Graph) -> None:
+    """With the retvals gone, these would pass for the only fetches."""
+    if marked := sorted_by_name(node for node in graph.nodes if CONTROL_RESULT in node.attrs):
+        graph.tell(f"for the function's effects, also run {listing(marked)}")
+        graph.edit_attrs(lambda attrs: attrs.without(CONTROL_RESULT))
 
 
 def _legalize_names(graph: Graph, *, inputs_too: bool) -> None:

@@ -1,12 +1,13 @@
 """Corpus graphs as TensorFlow reads them, and inputs to run them on."""
 
 import random
+from contextlib import suppress
 from functools import cache
 
 from google.protobuf import text_format
 
 from tests.support import corpus
-from tests.support.judge import imported, np, run, tf, v1
+from tests.support.judge import config, imported, np, run, tf, v1
 
 
 def graph_def(row):
@@ -113,3 +114,45 @@ def runnable(path):
                 runs.append(attempt)
             break
     return (original, setup + runs) if runs else None
+
+
+@cache
+def results(path):
+    return run(*runnable(path))
+
+
+@cache
+def served(path):
+    """For each signature of a SavedModel that runs: runs that restore and use it, and the result."""
+    from tensorflow.python.tools import saved_model_utils
+
+    folder, found = (corpus.FOLDER / path).parent, {}
+    with v1.Session(graph=tf.Graph(), config=config("raw")) as session:
+        try:
+            tags = {
+                tag
+                for tags in saved_model_utils.get_saved_model_tag_sets(str(folder))
+                for tag in tags
+            }
+            meta = v1.saved_model.loader.load(session, tags, str(folder))
+        except (tf.errors.OpError, ValueError):
+            return {}
+        saver, setup = meta.saver_def, []
+        if saver.restore_op_name and (folder / "variables").exists():
+            setup = [
+                (
+                    [saver.restore_op_name],
+                    {saver.filename_tensor_name: f"{folder}/variables/variables"},
+                )
+            ]
+        for key, signature in sorted(meta.signature_def.items()):
+            if key.startswith("__") or not all(info.name for info in signature.inputs.values()):
+                continue
+            tensor = session.graph.get_tensor_by_name
+            feeds = {
+                info.name: sample(tensor(info.name), 2, [2]) for info in signature.inputs.values()
+            }
+            fetches = [info.name for _, info in sorted(signature.outputs.items())]
+            with suppress(tf.errors.OpError, ValueError):
+                found[key] = [*setup, (fetches, feeds)], session.run(fetches, feeds)
+    return found

@@ -1,0 +1,198 @@
+from typing import Annotated
+
+from graphtool.analysis.demand import Demand
+from graphtool.analysis.effects import Effect, Effects
+from graphtool.analysis.interface import (
+    CONTROL_RESULT,
+    Interface,
+    by_index,
+    chosen_fetches,
+    index_faults,
+    interface,
+)
+from graphtool.analysis.order import topological
+from graphtool.analysis.reach import closure, upstream
+from graphtool.analysis.shapes import OUTPUT_SHAPES, known_shape, shapes_attr
+from graphtool.errors import GraphError, quoted
+from graphtool.ir.attrs import type_attrs
+from graphtool.ir.dtypes import RESOURCE, is_ref
+from graphtool.ir.function import RESOURCE_ID, Function
+from graphtool.ir.graph import Graph
+from graphtool.ir.node import CONTROL, Node, Port, copy_nodes
+from graphtool.ir.ops import ARGS, PLACEHOLDERS, RETVALS
+from graphtool.rewrite.calls import make_call, make_function, require_new_function_name, tensor_type
+from graphtool.rewrite.naming import share_state
+from graphtool.rewrite.placeholders import require_feedable
+from graphtool.steps import Option, transform
+
+
+@transform("Functions")
+def to_function(
+    graph: Graph, *, name: Annotated[str, Option("The function's name.", "NAME")]
+) -> None:
+    """Turn the whole graph into one function, and a call to it.
+
+    The signature is the _Arg and _Retval nodes in index order, or else the feeds and fetches. A
+    fetch without outputs is a control output, so every call runs it. Feeds and fetches keep their
+    names, and initializers stay outside. Other nodes that no fetch needs go, unless the graph has
+    _Retval nodes.
+
+    Example: graphtool to-function model.pb --name predict --fetch logits -o wrapped.pb
+    """
+    require_new_function_name(graph.library, name)
+    for node, fault in index_faults(graph):
+        raise GraphError(f"node {quoted(node)} {fault}")
+    order, ends = topological(graph), interface(graph)
+    effects = Effects(graph.library).of(graph)
+    demand = Demand(graph, order, ends, effects)
+    retvals = by_index([node for node in order if node.op in RETVALS])
+    fetches = list(dict.fromkeys([*(node.out(CONTROL) for node in retvals), *ends.fetches]))
+    initializers = [] if retvals else demand.initializers
+    if not chosen_fetches(graph):
+        fetches = [port for port in fetches if port.node not in initializers] or fetches
+        _require_same_effects(demand, fetches)
+    fetched = {port.node for port in fetches}
+
+    fed, inside = _cut_at_feeds(graph, order, ends, fetches, take_all=bool(retvals))
+    require_feedable(graph, fed, inside)
+    outside = upstream([*(port.node for port in fed), *(set(initializers) - fetched)])
+    for node in inside:
+        if effects.get(node) is Effect.HANDLE and (node in outside or not retvals):
+            share_state(graph.library, node)
+    function = _make_function(graph, name, inside, fed, fetches)
+
+    names = graph.name_pool()
+    names.taken &= {node.name for node in (*outside, *fetched)}
+    call = make_call(names.fresh(name), function, fed)
+    graph.nodes.append(call)
+    _hand_over(graph, call, fetches, outside)
+    graph.retain({*outside, *fetched, call})
+
+
+def _require_same_effects(demand: Demand, fetches: list[Port]) -> None:
+    """Nobody chose these fetches, so nobody agreed that each should run the effects of all."""
+    everything = 0
+    for port in fetches:
+        everything |= demand.needs[port.node] & demand.writes
+    for port in fetches:
+        if source := demand.first_source(everything & ~demand.tolerated_by(port.node)):
+            raise GraphError(
+                f"fetching {quoted(port)} would then also run {quoted(source)}",
+                "name the function's outputs with --fetch",
+            )
+
+
+def _cut_at_feeds(
+    graph: Graph, order: list[Node], ends: Interface, fetches: list[Port], *, take_all: bool
+) -> tuple[list[Port], list[Node]]:
+    """The arguments, and the nodes of the body. A Placeholder in a body could not be fed."""
+    args = [node.out() for node in by_index([node for node in order if node.op in ARGS])]
+    fed = dict.fromkeys([*args, *(ends.feeds if graph.feeds or not args else ())])
+
+    def is_input(node: Node) -> bool:
+        return node.out() in fed and (node.op in PLACEHOLDERS or node.op in ARGS)
+
+    def needs(node: Node) -> list[Node]:
+        data = (port.node for port in node.inputs if port not in fed)
+        return [] if is_input(node) else [*data, *node.controls]
+
+    needed = closure((port.node for port in fetches if port not in fed), needs)
+    fed |= dict.fromkeys(
+        n.out() for n in order if n in needed and n.op in PLACEHOLDERS and not n.inputs
+    )
+    if take_all:
+        needed = closure([*needed, *(set(order) - upstream(port.node for port in fed))], needs)
+    return list(fed), [n for n in order if n in needed and n.op not in RETVALS and not is_input(n)]
+
+
+def _make_function(
+    graph: Graph, name: str, inside: list[Node], fed: list[Port], fetches: list[Port]
+) -> Function:
+    library, names = graph.library, graph.name_pool()
+    copies = copy_nodes(inside)
+    stand_ins = {port: Node("", "").out() for port in fed}
+    heirs = {port.node: stand_in.node for port, stand_in in stand_ins.items()} | copies
+
+    def tensor(port: Port) -> Port:
+        return stand_ins.get(port) or copies[port.node].out(port.index)
+
+    for node, copy in copies.items():
+        copy.inputs = tuple(map(tensor, node.inputs))
+        copy.controls = tuple(map(heirs.__getitem__, node.controls))
+        copy.colocated_with = tuple(filter(None, map(heirs.get, node.colocated_with)))
+        copy.attrs = copy.attrs.without(CONTROL_RESULT)
+    body, results, control_results = list(copies.values()), [], {}
+    for fetch in fetches:
+        node = fetch.node
+        if node.op not in RETVALS and fetch.index == CONTROL:
+            mark = node.attrs.get(CONTROL_RESULT)
+            for label in (mark and mark.value.list.s) or [node.name.encode()]:
+                control_results[label.decode(errors="replace")] = heirs[node]
+            continue
+        is_retval = node.op in RETVALS
+        source, waits = (node.inputs[0], node.controls) if is_retval else (fetch, ())
+        dtype, result = tensor_type(library, source, [node]), tensor(source)
+        if waits or is_ref(library.dtype(source)):  # A result can hold neither.
+            controls = tuple(map(heirs.__getitem__, waits))
+            body.append(
+                Node(
+                    names.fresh(f"{node}/value"), "Identity", (result,), type_attrs(dtype), controls
+                )
+            )
+            result = body[-1].out()
+        results.append(
+            (node.name.removesuffix("_RetVal") if is_retval else str(fetch), dtype, result)
+        )
+
+    args = [(str(port), tensor_type(library, port, inside), stand_ins[port]) for port in fed]
+    function = make_function(
+        library,
+        name,
+        body,
+        args,
+        results,
+        control_results,
+        Effects(library).of(Graph(body, library)),
+    )
+    arg_of = {stand_ins[port].node: arg for port, arg in zip(fed, function.args, strict=True)}
+    function.redirect({}, arg_of)
+    for node in body:
+        node.colocated_with = tuple(arg_of.get(target, target) for target in node.colocated_with)
+    for position, port in enumerate(fed):
+        _describe_arg(graph, function, position, port)
+    return function
+
+
+def _describe_arg(graph: Graph, function: Function, position: int, port: Port) -> None:
+    is_input = port.node.op in ARGS or port.node.op in PLACEHOLDERS
+    attrs = port.node.attrs.where(
+        lambda key, _: is_input and key.startswith("_") and key != CONTROL_RESULT
+    )
+    shape = known_shape(graph, port)
+    if shape is not None and function.signature.input_arg[position].type != RESOURCE:
+        attrs = attrs.updated({OUTPUT_SHAPES: shapes_attr([shape])})
+    if RESOURCE_ID in attrs:
+        function.resource_ids[position] = attrs[RESOURCE_ID].value.i
+    if attrs := attrs.without(RESOURCE_ID):
+        function.arg_attrs[position] = attrs
+
+
+def _hand_over(graph: Graph, call: Node, fetches: list[Port], outside: set[Node]) -> None:
+    """Each fetched node takes its values from the call, unless the outside needs it as it is."""
+    tensors = [port for port in fetches if port.index != CONTROL or port.node.op in RETVALS]
+    outputs: dict[Node, dict[int, Port]] = {port.node: {} for port in fetches}
+    for index, port in enumerate(tensors):
+        outputs[port.node][max(port.index, 0)] = call.out(index)
+    for node, ports in outputs.items():
+        if node in outside:
+            continue
+        by_port = [
+            ports.get(index, ports[max(ports)]) for index in range(max(ports, default=-1) + 1)
+        ]
+        if node.op in RETVALS:
+            node.inputs = tuple(by_port)
+        else:
+            mark = node.attrs.where(lambda key, _: key == CONTROL_RESULT)
+            node.forward(by_port, map(graph.library.dtype, by_port))
+            node.attrs = node.attrs.updated(mark)
+        node.controls = (call,) if call.op == "StatefulPartitionedCall" else ()
