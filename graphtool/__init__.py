@@ -25,11 +25,18 @@ if TYPE_CHECKING:
     from graphtool.reports.draw import draw as draw
     from graphtool.reports.info import info as info
     from graphtool.transforms.cluster import cluster as cluster
+    from graphtool.transforms.colocate_splits import colocate_splits as colocate_splits
+    from graphtool.transforms.control_to_data import control_to_data as control_to_data
     from graphtool.transforms.encapsulate import encapsulate as encapsulate
     from graphtool.transforms.from_function import from_function as from_function
     from graphtool.transforms.inline import inline as inline
     from graphtool.transforms.prune import prune as prune
+    from graphtool.transforms.reduce_control_edges import (
+        reduce_control_edges as reduce_control_edges,
+    )
+    from graphtool.transforms.relax_control_edges import relax_control_edges as relax_control_edges
     from graphtool.transforms.reorder_args import reorder_args as reorder_args
+    from graphtool.transforms.set_device import set_device as set_device
     from graphtool.transforms.strip_retvals import strip_retvals as strip_retvals
     from graphtool.transforms.to_function import to_function as to_function
 else:

@@ -33,6 +33,9 @@ OpFilter = Annotated[
 ]
 NameFilter = Annotated[Sequence[str], Option("Only names that match. Repeatable.", "GLOB")]
 ScopeFilter = Annotated[Sequence[str], Option("Only nodes in this scope. Repeatable.", "GLOB")]
+DistinctArgs = Annotated[
+    bool, Option("Treat resource arguments and placeholders as different resources.")
+]
 
 
 class Step(NamedTuple):

@@ -94,6 +94,11 @@ class Effects:
         return defined - closure(impure | (callers.keys() - defined), lambda f: callers.get(f, ()))
 
 
+def works_in_place(body: Graph) -> bool:
+    """Such ops overwrite a tensor, so it matters which node made it, and who else reads it when."""
+    return any(node.op.startswith("Inplace") for node in body.nodes)
+
+
 def has_private_state(library: Library, node: Node) -> bool:
     """Whether each copy of the node would have its own state: a seeded stream or a nameless table."""
     signature = library.signatures[node.op]

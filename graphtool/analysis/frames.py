@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphtool.errors import GraphError, listing, quoted
+from graphtool.ir.graph import Graph
 from graphtool.ir.node import Node
-from graphtool.ir.ops import ENTERS, EXITS, MERGES, NEXT_ITERATIONS
+from graphtool.ir.ops import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, V1_FLOW
 from graphtool.ir.order import forward_producers
 
 
@@ -21,6 +22,10 @@ class Frame:
 
 def frame_text(frame: Frame | None) -> str:
     return f"the loop {quoted(frame.name)}" if frame else "no loop"
+
+
+def uses_v1_flow(graph: Graph) -> bool:
+    return any(node.op in V1_FLOW for body in graph.with_functions() for node in body.nodes)
 
 
 def is_loop_merge(node: Node) -> bool:

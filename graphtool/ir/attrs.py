@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, NoReturn
 
-from graphtool.ir.dtypes import Shape, shape_to_proto
+from graphtool.ir.dtypes import INT32, Shape, shape_to_proto
 from graphtool.proto import canonical, wire
 from graphtool.proto.schema import AttrValue, NameAttrList, TensorProto
 
@@ -185,6 +185,13 @@ class Attrs(dict[str, Attr]):
 
 
 NO_ATTRS = Attrs()
+
+
+def int32_attrs(value: int) -> Attrs:
+    """Those of a scalar Const, without the cost of importing numpy."""
+    return Attrs(
+        dtype=Attr.of(type=INT32), value=Attr.of(tensor={"dtype": INT32, "int_val": [value]})
+    )
 
 
 @cache

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from graphtool.errors import quoted
 from graphtool.ir.attrs import NO_ATTRS, Attrs, type_attrs
 from graphtool.ir.graph import Graph
 from graphtool.ir.library import Library
@@ -39,6 +40,10 @@ class Function(Graph):
     @property
     def name(self) -> str:
         return self.signature.name
+
+    @property
+    def title(self) -> str:
+        return f"function {quoted(self.name)}"
 
     def bodies(self) -> list[Graph]:
         return [self]

@@ -46,6 +46,11 @@ class Graph:
                 return node
         raise no_such("node", name, self.by_name())
 
+    @property
+    def title(self) -> str:
+        """How messages speak of it."""
+        return "the main graph"
+
     def by_name(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes}
 

@@ -1,18 +1,21 @@
 """Colocation groups: sets of nodes that TensorFlow puts on one device."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from operator import attrgetter
 
 from graphtool.ir.devices import fill_device
 from graphtool.ir.node import Node
 from graphtool.ir.order import by_name
 
 
-def colocation_groups(nodes: Iterable[Node]) -> dict[Node, list[Node]]:
+def colocation_groups(
+    nodes: Iterable[Node], ties: Callable[[Node], Iterable[Node]] = attrgetter("colocated_with")
+) -> dict[Node, list[Node]]:
     """The group of every node that is in one. Members share one list."""
     groups: dict[Node, list[Node]] = {}
     for node in nodes:
-        for target in node.colocated_with:
+        for target in ties(node):
             pair = groups.setdefault(node, [node]), groups.setdefault(target, [target])
             small, large = sorted(pair, key=len)
             if small is not large:

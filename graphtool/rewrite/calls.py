@@ -41,7 +41,7 @@ def require_numbered_ports(function: Function, nodes: Iterable[Node]) -> None:
             if index >= UNRESOLVED:
                 function.library.require(producer)
                 raise GraphError(
-                    f"{quoted(node)} in function {quoted(function.name)} reads an output that "
+                    f"{quoted(node)} in {function.title} reads an output that "
                     f"{quoted(producer)} does not have"
                 )
 

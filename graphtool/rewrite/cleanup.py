@@ -1,6 +1,6 @@
 """Removing what nothing needs."""
 
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import contextmanager
 
 from graphtool.analysis.effects import Effect, Effects
@@ -9,25 +9,26 @@ from graphtool.analysis.reach import upstream, used_names
 from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
 from graphtool.ir.node import Node
-from graphtool.ir.ops import ARGS, PLACEHOLDERS
+from graphtool.ir.ops import ARGS, NEXT_ITERATIONS, PLACEHOLDERS
+from graphtool.ir.order import sinks
+
+_NEVER_ORPHANS = ARGS | PLACEHOLDERS | NEXT_ITERATIONS
 
 
 @contextmanager
-def sweeping(body: Graph, effects: Mapping[Node, Effect] | None = None) -> Iterator[set[Node]]:
+def sweeping(body: Graph, effects: Effects) -> Iterator[set[Node]]:
     """Around an edit: yields the nodes that must keep their names, then removes what it orphaned.
 
-    Inputs stay, so that a run may still feed them. So do the effects of a function, because some
+    Inputs stay, so that a run may still feed them. So do the writes of a function, because some
     ways of calling run them all.
     """
     kept = protected(body)
-    roots = {*kept, *(node for node in body.nodes if node.op in PLACEHOLDERS or node.op in ARGS)}
-    if isinstance(body, Function):
-        effects = Effects(body.library).of(body) if effects is None else effects
-        roots.update(effects.keys() - upstream(roots))
-        roots.update(node for node, effect in effects.items() if effect >= Effect.WRITE)
+    roots = {*kept, *sinks(body.nodes), *(n for n in body.nodes if n.op in _NEVER_ORPHANS)}
     yield kept
-    exported = body.control_results.values() if isinstance(body, Function) else ()
-    body.retain(upstream(roots.union(exported).intersection(body.nodes)))
+    if isinstance(body, Function):
+        roots.update(body.control_results.values())
+        roots.update(node for node, effect in effects.of(body).items() if effect >= Effect.WRITE)
+    body.retain(upstream(roots.intersection(body.nodes)))
 
 
 @contextmanager

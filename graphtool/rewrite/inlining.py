@@ -49,7 +49,7 @@ def inline_calls(
     bodies = Memo(prepare)
     with dropping_unreachable_functions(graph):
         for host in filter(sites.__getitem__, order):
-            with sweeping(host, effects.of(host)) as protected:
+            with sweeping(host, effects) as protected:
                 splicer = Splicer(host)
                 for call, function in sites[host].items():
                     if body := bodies[function, call.op not in PARTITIONED_CALLS]:

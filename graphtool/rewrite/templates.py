@@ -24,9 +24,7 @@ def instantiate(template: Function, given: Attrs) -> Function:
     def elements(arg: OpDef.ArgDef) -> list[tuple[str, int]]:
         types = signature.arg_types(arg, values)
         if types is None or UNKNOWN in types:
-            raise GraphError(
-                f"nothing gives a type to {quoted(arg.name)} of function {quoted(template.name)}"
-            )
+            raise GraphError(f"nothing gives a type to {quoted(arg.name)} of {template.title}")
         return [(f"{arg.name}_{k}" if len(types) > 1 else arg.name, t) for k, t in enumerate(types)]
 
     args = {
@@ -50,9 +48,7 @@ def instantiate(template: Function, given: Attrs) -> Function:
             tensor for name, tensor in named.items() if spelling in (name, name.rpartition(":")[0])
         ]
         if not found and spelling.count(":") > 1:
-            raise GraphError(
-                f"function {quoted(template.name)} has no tensor {quoted(port.node.name + spelling)}"
-            )
+            raise GraphError(f"{template.title} has no tensor {quoted(port.node.name + spelling)}")
         return found
 
     def heirs(node: Node) -> list[Node]:
@@ -66,9 +62,7 @@ def instantiate(template: Function, given: Attrs) -> Function:
     for result, arg in zip(template.results, template.signature.output_arg, strict=True):
         tensors = [tensor for port in result.inputs for tensor in expand(port)]
         if len(tensors) != len(parts := elements(arg)):
-            raise GraphError(
-                f"the ret for {quoted(result)} of function {quoted(template.name)} does not fit it"
-            )
+            raise GraphError(f"the ret for {quoted(result)} of {template.title} does not fit it")
         for (name, dtype), tensor in zip(parts, tensors, strict=True):
             function.add_result(name, dtype, tensor)
     function.set_control_results(
@@ -89,7 +83,7 @@ def _bound(attr: Attr, values: Attrs, template: Function) -> Attr:
             if value.placeholder not in values:
                 raise GraphError(
                     f"nothing gives a value to the attr {quoted(value.placeholder)} "
-                    f"of function {quoted(template.name)}"
+                    f"of {template.title}"
                 )
             value.CopyFrom(values[value.placeholder].value)
         else:

@@ -48,6 +48,14 @@ def read(variable, name, dtype=tf.float32):
     return tf.raw_ops.ReadVariableOp(resource=variable, dtype=dtype, name=name)
 
 
+def slowly(value):
+    """The same float, some milliseconds later, so that a missing control edge shows."""
+    square = tf.fill([192, 192], value)
+    for _ in range(3):
+        square = tf.sin(tf.matmul(square, square))
+    return value + tf.floor(tf.abs(square[0, 0]) / 2)
+
+
 def after(*ops):
     return tf.control_dependencies(ops)
 
