@@ -193,7 +193,7 @@ def test_a_plain_transform_imports_little():
 def test_the_api_offers_every_transform_with_its_type():
     typed = (EXAMPLES.parent / "graphtool" / "__init__.py").read_text()
     for name in graphtool.__all__:
-        assert f"import {name} as {name}\n" in typed and getattr(graphtool, name)
+        assert f" {name} as {name}" in typed and getattr(graphtool, name)
     assert {name.replace("-", "_") for name in transform_names()} <= set(graphtool.__all__)
 
 

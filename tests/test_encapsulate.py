@@ -362,6 +362,10 @@ def test_corpus_scopes_compute_the_same_or_are_refused(row):
     if not (model := models.runnable(row["path"])):
         return
     original, runs = model
+    every_feed = {name: values for _, feeds in runs for name, values in feeds.items()}
+    runs = [  # An Exit that nothing reads comes to need all inputs of its loop's call.
+        (names, every_feed | feeds if "/Exit" in names[0] else feeds) for names, feeds in runs
+    ]
     expected, data = run(original, runs), original.SerializeToString()
     declared = [f"--fetch={names[0]}" for names, _ in runs]
     for scope in sorted({name.split("/")[0] for name in nodes(original) if "/" in name}):

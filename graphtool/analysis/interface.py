@@ -92,6 +92,16 @@ def chosen_fetches(graph: Graph) -> list[Port]:
     return resolve(graph, graph.fetches) if graph.fetches else _marked_fetches(graph)
 
 
+def require_fetches(graph: Graph) -> list[Port]:
+    """For a step that removes whatever the fetches do not need."""
+    require_one_signature(graph)
+    if chosen := chosen_fetches(graph):
+        return chosen
+    likely = likely_outputs(graph)
+    hint = f"name the outputs with --fetch; likely ones are {listing(likely)}"
+    raise GraphError("nothing says what to keep", hint if likely else "")
+
+
 def _marked_fetches(graph: Graph) -> list[Port]:
     marked = [node for node in graph.nodes if node.op in RETVALS or CONTROL_RESULT in node.attrs]
     return [node.out(CONTROL) for node in by_index(marked)]
@@ -141,6 +151,13 @@ def resolve(graph: Graph, names: Sequence[str]) -> list[Port]:
     return list(dict.fromkeys(ports))
 
 
+def resolve_input(graph: Graph, name: str) -> Port:
+    """A tensor by its name, or by its key among the signature's inputs."""
+    by_key = graph.origin.chosen_signature.inputs
+    is_key = name in by_key and all(node.name != name for node in graph.nodes)
+    return resolve(graph, [by_key[name] if is_key else name])[0]
+
+
 def fetchable_sinks(graph: Graph) -> list[Node]:
     """The sinks, less what v1 control flow leaves behind: nodes in loops, and unused pivots."""
     ends = [node for node in sinks(graph.nodes) if not _is_pivot(node)]
@@ -167,8 +184,9 @@ def likely_outputs(graph: Graph) -> list[Node]:
             depth[node] = max(reached, default=0) + 1
 
     def rank(node: Node) -> tuple[int, ...]:
-        is_named = node.op == "Identity" and "/" not in node.name  # How exporters name outputs.
-        return is_housekeeping(graph, node), node not in depth, not is_named, -depth.get(node, 0)
+        # Exporters give outputs short names, mostly by an Identity.
+        plainness = 2 if "/" in node.name else int(node.op != "Identity")
+        return is_housekeeping(graph, node), node not in depth, plainness, -depth.get(node, 0)
 
     return sorted(fetchable_sinks(graph), key=rank)
 

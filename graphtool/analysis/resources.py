@@ -1,6 +1,6 @@
 """Which state a handle or a reference stands for."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 
 from graphtool.analysis.calls import count_uses, first_argument, receivers
 from graphtool.analysis.effects import is_handle
@@ -16,10 +16,10 @@ States = frozenset[Hashable] | None  # What something may touch. None is anythin
 _ANONYMOUS = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # A shared_name that makes a new resource.
 
 
-def source_of(library: Library, port: Port) -> Port:
+def source_of(library: Library, port: Port, stop_at: Container[Port] = ()) -> Port:
     """The tensor that this one is a mere copy of."""
     seen = set()
-    while port not in seen and (node := port.node).inputs:
+    while port not in seen and port not in stop_at and (node := port.node).inputs:
         seen.add(port)
         if node.op in ("Identity", "IdentityN") and port.index < len(node.inputs):
             port = node.inputs[port.index]

@@ -1,5 +1,7 @@
 """The shapes that a file records. Nothing is inferred from ops."""
 
+from collections.abc import Sequence
+
 from graphtool.ir.attrs import Attr
 from graphtool.ir.dtypes import UNKNOWN, Shape, shape_from_proto, shape_to_proto
 from graphtool.ir.graph import Graph
@@ -34,6 +36,13 @@ def _recorded(graph: Graph, port: Port) -> Shape | None:
         is_old = graph.header.versions.producer <= _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS
         return None if shape == () and is_old and node.op == "Placeholder" else shape
     return None
+
+
+def fits_shape(actual: Sequence[int], declared: Shape | None) -> bool:
+    if declared is None:
+        return True
+    pairs = zip(actual, declared, strict=False)
+    return len(actual) == len(declared) and all(-1 in pair or pair[0] == pair[1] for pair in pairs)
 
 
 def variable_type(node: Node) -> tuple[int, Shape | None]:

@@ -19,6 +19,10 @@ def runs_on_dead_input(node: Node) -> bool:
     return node.op in MERGES or node.op == "ControlTrigger"
 
 
+def may_run_functions(library: Library, op: str, attrs: Attrs) -> bool:
+    return bool(library.get(op) or not library.signatures[op] or any(attrs.functions()))
+
+
 class Proofs:
     """A path from one node to another shows that the first ran before, and was live, unless it
     crosses v1 control flow, a fed tensor or a call: once inlined, an output of a call need not wait
@@ -26,11 +30,9 @@ class Proofs:
     """
 
     def __init__(self, library: Library, feeds: Collection[Port] = ()) -> None:
-        def is_call(kind: tuple[str, Attrs]) -> bool:
-            op, attrs = kind
-            return bool(library.get(op) or not library.signatures[op] or any(attrs.functions()))
-
-        self._is_call = Memo(is_call)
+        self._is_call: Memo[tuple[str, Attrs], bool] = Memo(
+            lambda kind: may_run_functions(library, *kind)
+        )
         self._feeds = {port for port in feeds if port.node.inputs or port.node.controls}
         self._fed = {port.node for port in self._feeds}
 

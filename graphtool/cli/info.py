@@ -15,6 +15,7 @@ from graphtool.steps import Option
 
 Rows = list[tuple[str, ...]]
 _MOST_ROWS = 5
+_WIDEST_COLUMN = 40  # A longer name pushes only its own row to the right.
 
 
 def info(
@@ -60,6 +61,7 @@ def _show(sections: list[tuple[str, list[str]]]) -> None:
 def _aligned(rows: Rows) -> list[str]:
     cells = [list(map(printable, row)) for row in rows]
     widths = [max((len(row[i]) for row in cells if len(row) > i + 1), default=0) for i in range(4)]
+    widths = [min(width, _WIDEST_COLUMN) for width in widths]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 

@@ -16,7 +16,9 @@ _ELIDED = re.compile(rb'tensor_content: "(<[^"]* elided>)"')
 def preview(graph: Graph, keep_order: bool) -> bytes:
     """Changes the graph. What is left out is marked so that the text cannot parse as a graph."""
     for body in graph.with_functions():
-        body.edit_attrs(lambda attrs: Attrs((name, _elide(attr)) for name, attr in attrs.items()))
+        body.edit_attrs(
+            lambda _, attrs: Attrs((name, _elide(attr)) for name, attr in attrs.items())
+        )
     rendered = text.render(b"".join(encode(graph, keep_order=keep_order)))
     return _ELIDED.sub(rb"... \1", rendered)
 

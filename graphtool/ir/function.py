@@ -88,6 +88,21 @@ class Function(Graph):
         self.results.append(self.add(result))
         return result
 
+    def retype(self, args: Mapping[int, Any], results: Mapping[int, Any]) -> None:
+        """Give arguments and results other types, by position, and drop what described the old."""
+        sides = (
+            (args, self.args, self.signature.input_arg),
+            (results, self.results, self.signature.output_arg),
+        )
+        for types, nodes, definitions in sides:
+            for position, dtype in types.items():
+                nodes[position].attrs = type_attrs(dtype)
+                definitions[position].Clear()
+                definitions[position].name, definitions[position].type = nodes[position].name, dtype
+        for position in args:
+            self.arg_attrs.pop(position, None)
+            self.resource_ids.pop(position, None)
+
     def set_control_results(self, results: Mapping[str, Node]) -> None:
         self.control_results = dict(results)
         self.signature.control_output[:] = sorted(results)

@@ -110,11 +110,11 @@ class Graph:
         if nodes:
             self.retain(set(self.nodes).difference(nodes))
 
-    def edit_attrs(self, edit: Callable[[Attrs], Attrs]) -> None:
-        """Replace the attrs of all nodes. Each shared set is edited once, and stays shared."""
-        edited = Memo(edit)
+    def edit_attrs(self, edit: Callable[[str, Attrs], Attrs]) -> None:
+        """Replace each node's attrs, given its op. A shared set is edited once, and stays shared."""
+        edited: Memo[tuple[str, Attrs], Attrs] = Memo(lambda kind: edit(*kind))
         for node in self.nodes:
-            node.attrs = edited[node.attrs]
+            node.attrs = edited[node.op, node.attrs]
 
     def rename_tensors(self, names: Mapping[str, str]) -> None:
         """Follow a change of names in the declared feeds and fetches. Keys omit `:0`."""

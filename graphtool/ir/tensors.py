@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,12 +33,16 @@ def numpy_type(dtype: int) -> np.dtype[Any] | None:
     return np.dtype(name) if name in _VALUE_FIELDS else None
 
 
-class Tensor(NamedTuple):
-    """A tensor as it is stored: the last value repeats until the shape is full."""
+class Tensor:
+    """A tensor as it is stored: the last value repeats until the shape is full.
 
-    dtype: int
-    shape: Shape
-    values: Array  # Flat.
+    Two are equal if their values are, bit for bit, however each is stored.
+    """
+
+    SMALL = 16 << 10  # Bytes that are never worth worrying about.
+
+    def __init__(self, dtype: int, shape: Shape, values: Array) -> None:
+        self.dtype, self.shape, self.values = dtype, shape, values
 
     @property
     def size(self) -> int:
@@ -48,6 +52,11 @@ class Tensor(NamedTuple):
     def full_bytes(self) -> int:
         return self.size * int(self.values.itemsize)
 
+    @property
+    def is_affordable(self) -> bool:
+        """Whether it is about as large in full as it is stored."""
+        return self.full_bytes <= max(self.SMALL, 2 * int(self.values.nbytes))
+
     def first(self, count: int) -> Array:
         """So many values, flat."""
         missing = min(count, self.size) - len(self.values)
@@ -56,18 +65,22 @@ class Tensor(NamedTuple):
         return np.concatenate([self.values, np.repeat(self.values[-1:], missing)])
 
     def array(self) -> Array:
-        """All of it. The caller has checked that this is not too much."""
+        """All of it. The caller has checked `is_affordable`."""
         return self.first(self.size).reshape(self.shape)
 
-    def same_as(self, other: Tensor) -> bool:
-        """Bit for bit, however each is stored."""
-        if self[:2] != other[:2]:
+    def __hash__(self) -> int:
+        stored, step = len(self.values), self.size // 64 + 1
+        sample = self.values[[min(index, stored - 1) for index in range(0, self.size, step)]]
+        return hash((self.dtype, self.shape, _contents(sample)))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Tensor) or (self.dtype, self.shape) != (other.dtype, other.shape):
             return False
         count = max(len(self.values), len(other.values))
-        return contents(self.first(count)) == contents(other.first(count))
+        return _contents(self.first(count)) == _contents(other.first(count))
 
 
-def contents(array: Array) -> bytes | tuple[bytes, ...]:
+def _contents(array: Array) -> bytes | tuple[bytes, ...]:
     return tuple(array.flat) if array.dtype == object else array.tobytes()
 
 

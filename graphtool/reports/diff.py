@@ -175,9 +175,9 @@ def _tensor_change(old: Attr, new: Attr | None) -> str | None:
     one, other = read_tensor(old), read_tensor(new)
     if one is None or other is None:
         return None
-    if one[:2] != other[:2]:
+    if (one.dtype, one.shape) != (other.dtype, other.shape):
         return " -> ".join(dtype_name(t.dtype) + shape_text(t.shape) for t in (one, other))
-    if one.same_as(other):
+    if one == other:
         return ""
     if one.size == 1 or one.values.dtype == object:
         return None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from graphtool.analysis.effects import Effect
 from graphtool.analysis.interface import feeds
 from graphtool.analysis.order import topological
-from graphtool.analysis.waits import Guards
+from graphtool.analysis.waits import Guards, may_run_functions
 from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
 from graphtool.ir.node import Node, Port
@@ -70,6 +70,7 @@ class _Judge:
         self, body: Graph, order: list[Node], effects: Mapping[Node, Effect], needs_guards: bool
     ) -> None:
         self._effects, self._consumers = effects, body.consumers()
+        self._library = body.library
         self._results = set(body.results) if isinstance(body, Function) else set()
         fed = [] if isinstance(body, Function) else feeds(body)
         # A control edge from a fed node makes a Session run it after all.
@@ -97,8 +98,8 @@ class _Judge:
         awaited = list(node.inputs) if node in self._awaited else []
         if awaited and is_scaffolding:
             awaited = siblings or self._anchor(node)
-        if any(port.node.op in SWITCHES or port in self._fed for port in (*siblings, *awaited)):
-            return None  # No control edge can stand for such a tensor.
+        if not all(map(self._has_control_edge, (*siblings, *awaited))):
+            return None
         detour = _Detour(
             *([*node.controls, *(p.node for p in ports)] for ports in (siblings, awaited))
         )
@@ -113,6 +114,12 @@ class _Judge:
         waits = max(map(len, detour))
         edges = len(node.inputs) + len(node.controls) + len(consumers)
         return detour if waits <= _MOST_WAITS and waits * len(consumers) <= edges else None
+
+    def _has_control_edge(self, port: Port) -> bool:
+        """Whether one can stand for the tensor. Once a call or While is inlined, they differ."""
+        node = port.node
+        is_call = node in self._effects and may_run_functions(self._library, node.op, node.attrs)
+        return not (is_call or node.op in SWITCHES or port in self._fed)
 
     def _telling_inputs(self, node: Node) -> list[Port]:
         """The inputs that the readers of other ports would miss."""

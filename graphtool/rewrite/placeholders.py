@@ -1,10 +1,11 @@
-"""Turning tensors into Placeholders."""
+"""Changing a graph's inputs: turning tensors into Placeholders."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from functools import cache
 
 from graphtool.analysis.effects import Effect, Effects
 from graphtool.analysis.frames import Frames, frame_text
+from graphtool.analysis.interface import by_index
 from graphtool.analysis.reach import closure
 from graphtool.analysis.shapes import known_shape
 from graphtool.errors import GraphError, quoted
@@ -61,6 +62,14 @@ def cut(graph: Graph, stand_ins: dict[Port, Node], roots: Sequence[Port]) -> lis
     graph.rename_tensors(renamed)
     graph.redirect(ports, {old: new for old, new in heirs.items() if old not in needed})
     return [ports.get(port, port) for port in roots]
+
+
+def close_index_gaps(graph: Graph, ops: Container[str]) -> None:
+    """Number the _Arg or the _Retval nodes anew, after some have gone."""
+    for index, node in enumerate(by_index([node for node in graph.nodes if node.op in ops])):
+        if node.attrs.get("index") != Attr.of(i=index):
+            node.attrs = node.attrs.updated(index=Attr.of(i=index))
+            graph.tell(f"{node.op} node {quoted(node)} now has index {index}")
 
 
 def require_feedable(graph: Graph, ports: Collection[Port], readers: Iterable[Node]) -> None:

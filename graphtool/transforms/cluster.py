@@ -56,7 +56,7 @@ def cluster(
     Example: graphtool cluster model.pb --exclude-op NonMaxSuppressionV5 | graphtool encapsulate > out.pb
     """
     require_ops(graph, [*op, *exclude_op])
-    graph.edit_attrs(lambda attrs: attrs.without(attr))
+    graph.edit_attrs(lambda _, attrs: attrs.without(attr))
     facts = Outlining(graph, topological(graph), interface(graph))
     members = _eligible(
         graph, facts, lambda name: name not in exclude_op and (not op or name in op)

@@ -116,9 +116,14 @@ def _chains(effects: list[dict[Node, Effect]], resources: Resources) -> list[Cha
 
 
 def _carry_tokens(host: Graph, loop: Node, count: int, names: NamePool, keep_name: bool) -> Node:
-    """A run prunes a loop's unused outputs, so all its consumers wait for the loop as a whole."""
-    ports = len(loop.inputs)
-    loop = stand_behind(host, loop, range(ports), names, keep_name=keep_name)
+    """A run prunes a loop's unused outputs, so all its consumers wait for the tokens."""
+    front, ports = loop, len(loop.inputs)
+    loop = stand_behind(host, front, range(ports), names, keep_name=keep_name)
+    for index in range(ports, ports + count):
+        last = Node(
+            names.fresh(f"{loop}/last_token"), "Identity", (loop.out(index),), type_attrs(INT32)
+        )
+        front.wait_for([host.add(last)])
     if count:
         token = host.add(Node(names.fresh(f"{loop}/token"), "Const", attrs=_TOKEN))
         loop.inputs += (token.out(),) * count

@@ -115,7 +115,7 @@ def _encapsulate(graph: Graph, selected: Mapping[str, list[Node]], mark: str | N
             f"before: {listing(sorted(map(str, left_out)), 3)}"
         )
     if mark:
-        graph.edit_attrs(lambda attrs: attrs.without(mark))
+        graph.edit_attrs(lambda _, attrs: attrs.without(mark))
     outline(graph, filled, outlining.effects)
     return len(filled)
 

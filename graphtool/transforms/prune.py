@@ -2,21 +2,16 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from graphtool.analysis.interface import (
-    by_index,
-    chosen_fetches,
     feeds,
-    likely_outputs,
-    require_one_signature,
+    require_fetches,
 )
 from graphtool.analysis.reach import upstream
 from graphtool.analysis.selection import require_ops
-from graphtool.errors import GraphError, listing, quoted
-from graphtool.ir.attrs import Attr
 from graphtool.ir.graph import Graph
 from graphtool.ir.node import CONTROL, Node
 from graphtool.ir.ops import ARGS, RETVALS
 from graphtool.rewrite.cleanup import prune_functions
-from graphtool.rewrite.placeholders import cut, placeholder_attrs
+from graphtool.rewrite.placeholders import close_index_gaps, cut, placeholder_attrs
 from graphtool.steps import Option, transform
 
 
@@ -40,11 +35,7 @@ def prune(
     Example: graphtool prune train.pbtxt --feed images --fetch logits -o infer.pb
     """
     require_ops(graph, keep_op)
-    require_one_signature(graph)
-    if not (roots := chosen_fetches(graph)):
-        likely = likely_outputs(graph)
-        hint = f"name the outputs with --fetch; likely ones are {listing(likely)}"
-        raise GraphError("nothing says what to keep", hint if likely else "")
+    roots = require_fetches(graph)
     retvals = [node for node in graph.nodes if node.op in RETVALS]
     roots += [node.out(CONTROL) for node in graph.nodes if node.op in ARGS or node.op in keep_op]
 
@@ -56,15 +47,7 @@ def prune(
     }
     roots = cut(graph, stand_ins, roots + fed) if stand_ins else roots + fed
 
-    graph.retain(upstream(port.node for port in roots))
-    _close_index_gaps(graph, retvals)
+    graph.retain(kept := upstream(port.node for port in roots))
+    if not set(retvals) <= kept:
+        close_index_gaps(graph, RETVALS)
     prune_functions(graph, keep_op)
-
-
-def _close_index_gaps(graph: Graph, retvals_before: list[Node]) -> None:
-    retvals = [node for node in graph.nodes if node.op in RETVALS]
-    if len(retvals) < len(retvals_before):
-        for index, node in enumerate(by_index(retvals)):
-            if node.attrs.get("index") != Attr.of(i=index):
-                node.attrs = node.attrs.updated(index=Attr.of(i=index))
-                graph.tell(f"retval {quoted(node)} now has index {index}")

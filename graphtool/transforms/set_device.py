@@ -2,6 +2,7 @@ from typing import Annotated
 
 from graphtool.analysis.effects import is_handle
 from graphtool.analysis.selection import require_ops, select
+from graphtool.analysis.waits import may_run_functions
 from graphtool.errors import GraphError, UsageError, counted, listing, quoted
 from graphtool.ir.devices import parse_device
 from graphtool.ir.graph import Graph
@@ -58,6 +59,6 @@ def set_device(
 
 def _ties(graph: Graph, node: Node) -> list[Node]:
     """A call may take resources from several devices. Any other op runs where its resource is."""
-    is_call = graph.library.get(node.op) or any(node.attrs.functions())
+    is_call = may_run_functions(graph.library, node.op, node.attrs)
     handles = (port.node for port in node.inputs if is_handle(graph.library.dtype(port)))
     return [*node.colocated_with, *(() if is_call else handles)]

@@ -94,7 +94,7 @@ def _unmark_control_results(graph: Graph) -> None:
     """With the retvals gone, these would pass for the only fetches."""
     if marked := sorted_by_name(node for node in graph.nodes if CONTROL_RESULT in node.attrs):
         graph.tell(f"for the function's effects, also run {listing(marked)}")
-        graph.edit_attrs(lambda attrs: attrs.without(CONTROL_RESULT))
+        graph.edit_attrs(lambda _, attrs: attrs.without(CONTROL_RESULT))
 
 
 def _legalize_names(graph: Graph, *, inputs_too: bool) -> None:

@@ -82,7 +82,9 @@ def refusal(graph, *arguments):
 
 def nodes(graph):
     """The nodes of a GraphDef or a FunctionDef, by name."""
-    return {node.name: node for node in getattr(graph, "node_def", None) or graph.node}
+    return {
+        node.name: node for node in (graph.node_def if hasattr(graph, "node_def") else graph.node)
+    }
 
 
 def ops(graph):

@@ -56,7 +56,9 @@ def sample(tensor, size, any_shape):
     shape = [size if dim is None else dim for dim in tensor.shape] if known else any_shape
     generator = np.random.default_rng(len(tensor.name))
     if tensor.dtype == tf.string:
-        return np.full(shape, b"", object)
+        example = tf.train.Example()  # What the corpus's models parse.
+        example.features.feature["x"].float_list.value.append(1.5)
+        return np.full(shape, example.SerializeToString(), object)
     values = generator.random(shape) if tensor.dtype.is_floating else np.ones(shape)
     return np.asarray(values).astype(tensor.dtype.as_numpy_dtype)
 

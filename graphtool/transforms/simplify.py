@@ -1,0 +1,64 @@
+from graphtool.analysis.interface import (
+    chosen_fetches,
+    fetchable_sinks,
+    protected,
+    require_one_signature,
+)
+from graphtool.analysis.reach import upstream
+from graphtool.ir.graph import Graph
+from graphtool.rewrite.cleanup import prune_functions
+from graphtool.steps import transform
+from graphtool.transforms.fold_batch_norms import fold_batch_norms
+from graphtool.transforms.fold_constants import fold_constants
+from graphtool.transforms.inline import inline
+from graphtool.transforms.merge_duplicates import merge_duplicates
+from graphtool.transforms.prune import prune
+from graphtool.transforms.reduce_control_edges import reduce_control_edges
+from graphtool.transforms.remove_dead_branches import remove_dead_branches
+from graphtool.transforms.remove_identities import remove_identities
+
+_STEPS = (
+    inline,
+    remove_identities,
+    reduce_control_edges,
+    fold_constants,
+    remove_dead_branches,
+    fold_batch_norms,
+    merge_duplicates,
+)
+
+
+@transform("Deploy", new_interface=True)
+def simplify(graph: Graph) -> None:
+    """Make a graph as small and plain as it can safely be.
+
+    This repeats inline, remove-identities, reduce-control-edges, fold-constants,
+    remove-dead-branches, fold-batch-norms, merge-duplicates and prune until nothing changes. Without
+    declared fetches, every sink stays. Floats may differ by rounding.
+
+    Example: graphtool run export/ freeze simplify -o model.pb
+    """
+    require_one_signature(graph)
+    _prune(graph)
+    before = None
+    while before != (before := _structure(graph)):
+        for step in _STEPS:
+            step(graph)
+        _prune(graph)
+    graph.notes[:] = dict.fromkeys(graph.notes)
+
+
+def _prune(graph: Graph) -> None:
+    if chosen_fetches(graph):
+        prune(graph)
+    elif fetchable_sinks(graph):
+        graph.retain(upstream(protected(graph)))
+        prune_functions(graph)
+
+
+def _structure(graph: Graph) -> list[object]:
+    return [
+        (node, node.op, node.inputs, node.controls)
+        for body in graph.with_functions()
+        for node in body.nodes
+    ]
