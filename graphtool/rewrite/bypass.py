@@ -57,10 +57,12 @@ def _reroute(node: Node, gone: Mapping[Node, _Detour]) -> None:
     inputs = []
     for port in node.inputs:
         if port.node in gone:
+            forwarder, port = port.node, port.node.inputs[port.index]
             waits += (
-                n for n in gone[port.node].for_readers if n is not port.node.inputs[port.index].node
+                n
+                for n in gone[forwarder].for_readers
+                if n is not port.node or n in forwarder.controls
             )
-            port = port.node.inputs[port.index]
         inputs.append(port)
     node.inputs, node.controls = tuple(inputs), tuple(dict.fromkeys(waits))
 
@@ -106,6 +108,12 @@ class _Judge:
 
         consumers = self._consumers[node]
         after_flow = any(port.node.op in V1_FLOW for port in node.inputs)
+        # Where TensorFlow wraps a graph as a function, it drops a control edge beside a data edge.
+        calls = set(filter(self._is_call, node.controls))
+        if not calls.isdisjoint(
+            port.node for n in (node, *consumers) for port in n.inputs if calls
+        ):
+            return None
         for consumer in consumers:
             if consumer in self._results and detour.for_readers:
                 return None
@@ -117,9 +125,10 @@ class _Judge:
 
     def _has_control_edge(self, port: Port) -> bool:
         """Whether one can stand for the tensor. Once a call or While is inlined, they differ."""
-        node = port.node
-        is_call = node in self._effects and may_run_functions(self._library, node.op, node.attrs)
-        return not (is_call or node.op in SWITCHES or port in self._fed)
+        return not (self._is_call(port.node) or port.node.op in SWITCHES or port in self._fed)
+
+    def _is_call(self, node: Node) -> bool:
+        return node in self._effects and may_run_functions(self._library, node.op, node.attrs)
 
     def _telling_inputs(self, node: Node) -> list[Port]:
         """The inputs that the readers of other ports would miss."""

@@ -53,7 +53,7 @@ def _outline_group(
     name = library.fresh_name(group.name)
     function = make_function(library, name, group.members, args, results, control_results, effects)
 
-    call = graph.add(make_call(names.fresh(legal(group.name)), function, (arg[2] for arg in args)))
+    call = graph.add(make_call(_call_name(group, names), function, (arg[2] for arg in args)))
     call.controls = tuple(group.controls_in)
     if len(devices := {node.device for node in group.members}) == 1:
         call.device = devices.pop()
@@ -70,6 +70,14 @@ def _outline_group(
         if not kept or node in group.controls_out:
             alias.controls = (call,)
     return call
+
+
+def _call_name(group: Group, names: NamePool) -> str:
+    """TensorFlow inlines a member as CALL/MEMBER, and aborts if another node has that name."""
+    while True:
+        name = names.fresh(legal(group.name))
+        if not any(f"{name}/{node.name}" in names.taken for node in group.members):
+            return name
 
 
 def _cut_outside_references(group: Group, stand_ins: dict[Node, Node]) -> None:

@@ -24,12 +24,16 @@ def placeholder_attrs(graph: Graph, port: Port, readers: Iterable[Node] = ()) ->
     return Attrs(dtype=Attr.of(type=dtype), shape=Attr.of_shape(known_shape(graph, port)))
 
 
-def cut(graph: Graph, stand_ins: dict[Port, Node], roots: Sequence[Port]) -> list[Port]:
-    """Put a new node in the place of each tensor. Returns the roots as they are afterwards.
+def cut(graph: Graph, tensors: Iterable[Port], roots: Sequence[Port]) -> list[Port]:
+    """Put a Placeholder in the place of each tensor. Returns the roots as they are afterwards.
 
     The new node takes the old one's name and control edges, unless the roots still need the old
     one: for another output, or through a control edge for an effect.
     """
+    stand_ins = {
+        port: Node("", "Placeholder", attrs=placeholder_attrs(graph, port, graph.nodes))
+        for port in tensors
+    }
     ports = {port: node.out() for port, node in stand_ins.items()}
     heirs = {port.node: stand_ins[port] for port in sorted(ports, key=lambda port: -port.index)}
 

@@ -8,10 +8,10 @@ from graphtool.analysis.interface import (
 from graphtool.analysis.reach import upstream
 from graphtool.analysis.selection import require_ops
 from graphtool.ir.graph import Graph
-from graphtool.ir.node import CONTROL, Node
+from graphtool.ir.node import CONTROL
 from graphtool.ir.ops import ARGS, RETVALS
 from graphtool.rewrite.cleanup import prune_functions
-from graphtool.rewrite.placeholders import close_index_gaps, cut, placeholder_attrs
+from graphtool.rewrite.placeholders import close_index_gaps, cut
 from graphtool.steps import Option, transform
 
 
@@ -40,12 +40,8 @@ def prune(
     roots += [node.out(CONTROL) for node in graph.nodes if node.op in ARGS or node.op in keep_op]
 
     fed = feeds(graph) if graph.feeds else []
-    stand_ins = {
-        port: Node("", "Placeholder", attrs=placeholder_attrs(graph, port, graph.nodes))
-        for port in fed
-        if port.node.op not in ("Placeholder", "PlaceholderV2", *ARGS)
-    }
-    roots = cut(graph, stand_ins, roots + fed) if stand_ins else roots + fed
+    inner = [port for port in fed if port.node.op not in ("Placeholder", "PlaceholderV2", *ARGS)]
+    roots = cut(graph, inner, roots + fed) if inner else roots + fed
 
     graph.retain(kept := upstream(port.node for port in roots))
     if not set(retvals) <= kept:

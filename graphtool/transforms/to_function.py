@@ -22,11 +22,11 @@ from graphtool.ir.node import CONTROL, Node, Port, copy_nodes
 from graphtool.ir.ops import ARGS, PLACEHOLDERS, RETVALS
 from graphtool.rewrite.calls import make_call, make_function, require_new_function_name, tensor_type
 from graphtool.rewrite.naming import share_state
-from graphtool.rewrite.placeholders import require_feedable
+from graphtool.rewrite.placeholders import cut
 from graphtool.steps import Option, transform
 
 
-@transform("Functions")
+@transform("Functions", new_interface=True)
 def to_function(
     graph: Graph, *, name: Annotated[str, Option("The function's name.", "NAME")]
 ) -> None:
@@ -34,7 +34,8 @@ def to_function(
 
     The signature is the _Arg and _Retval nodes in index order, or else the feeds and fetches. A
     fetch without outputs is a control output, so every call runs it. Feeds and fetches keep their
-    names, and initializers stay outside. Other nodes that no fetch needs go, unless the graph has
+    names, an inner feed becomes a Placeholder as in prune, and initializers stay outside.
+    Other nodes that no fetch needs go, unless the graph has
     _Retval nodes.
 
     Example: graphtool to-function model.pb --name predict --fetch logits -o wrapped.pb
@@ -42,6 +43,7 @@ def to_function(
     require_new_function_name(graph.library, name)
     for node, fault in index_faults(graph):
         raise GraphError(f"node {quoted(node)} {fault}")
+    _cut_inner_feeds(graph)
     order, ends = topological(graph), interface(graph)
     effects = Effects(graph.library).of(graph)
     demand = Demand(graph, order, ends, effects)
@@ -54,7 +56,6 @@ def to_function(
     fetched = {port.node for port in fetches}
 
     fed, inside = _cut_at_feeds(graph, order, ends, fetches, take_all=bool(retvals))
-    require_feedable(graph, fed, inside)
     outside = upstream([*(port.node for port in fed), *(set(initializers) - fetched)])
     for node in inside:
         if effects.get(node) is Effect.HANDLE and (node in outside or not retvals):
@@ -67,6 +68,15 @@ def to_function(
     graph.nodes.append(call)
     _hand_over(graph, call, fetches, outside)
     graph.retain({*outside, *fetched, call})
+
+
+def _cut_inner_feeds(graph: Graph) -> None:
+    """What leads to a fed tensor may be needed in the body too, and must not run twice."""
+    ends = interface(graph)
+    if inner := [p for p in ends.feeds if p.node.op not in PLACEHOLDERS and p.node.op not in ARGS]:
+        roots = cut(graph, inner, [*ends.fetches, *ends.feeds])
+        if not graph.fetches:
+            graph.retain(upstream(port.node for port in roots))
 
 
 def _require_same_effects(demand: Demand, fetches: list[Port]) -> None:

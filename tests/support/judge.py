@@ -97,7 +97,8 @@ def functions(graph_def):
 
 def imported(graph):
     with tf.Graph().as_default() as result:
-        tf.import_graph_def(as_def(graph), name="")
+        copy = as_def(graph).SerializeToString()  # The importer writes into what it is given.
+        tf.import_graph_def(as_def(copy), name="")
     return result
 
 
