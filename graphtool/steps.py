@@ -11,6 +11,7 @@ from graphtool.analysis.interface import chosen_fetches, fetchable_sinks, resolv
 from graphtool.errors import GraphError, blaming, listing
 from graphtool.ir.graph import Graph
 from graphtool.ir.ops import RETVALS
+from graphtool.ir.order import by_name
 from graphtool.memory import collector_paused
 
 Options = ParamSpec("Options")
@@ -117,6 +118,8 @@ def _fetch_names(graph: Graph) -> list[str]:
 
 def _check_names_kept(graph: Graph, fetches: list[str]) -> None:
     try:
-        resolve(graph, [*graph.feeds, *graph.fetches, *fetches])
+        resolve(graph, [*graph.feeds, *graph.fetches])
     except GraphError as error:
         raise AssertionError(f"the step lost a feed or a fetch: {error.message}") from None
+    if fetches and (lost := set(fetches).difference(map(by_name, graph.nodes))):
+        raise AssertionError(f"the step lost the fetches {listing(sorted(lost))}")

@@ -44,7 +44,11 @@ class Effects:
     def of(self, graph: Graph) -> dict[Node, Effect]:
         """The effect of every node that is not pure."""
         total = self._total
-        effects = {node: effect for node in graph.nodes if (effect := total[node.op, node.attrs])}
+        effects = {
+            node: effect
+            for node in graph.nodes
+            if node.op != "Const" and (effect := total[node.op, node.attrs])  # No two are alike.
+        }
         dtype = self._library.dtype
         if any(is_ref(dtype(node.out())) for node in effects):
             for node in graph.nodes:  # Taking a v1 variable by value reads it.
@@ -60,7 +64,11 @@ class Effects:
         return [op, *named] if self._library.get(op) else named
 
     def _total_effect(self, kind: tuple[str, Attrs]) -> Effect:
-        return self._own[kind] if all(map(self.is_pure, self._callees(*kind))) else Effect.BARRIER
+        return (
+            self._own_effect(kind)
+            if all(map(self.is_pure, self._callees(*kind)))
+            else Effect.BARRIER
+        )
 
     def _own_effect(self, kind: tuple[str, Attrs]) -> Effect:
         """The effect, if every function that the node names were pure."""
@@ -75,7 +83,7 @@ class Effects:
         inputs, outputs = signature.input_types[attrs] or (), signature.output_types[attrs] or ()
         if any(map(is_handle, inputs)):
             return Effect.WRITE
-        if not signature.definition.is_stateful:
+        if not signature.is_stateful:
             return Effect.PURE
         names_state = "shared_name" in signature.attr_names and any(map(is_handle, outputs))
         return Effect.HANDLE if names_state and not inputs else Effect.BARRIER
@@ -102,7 +110,7 @@ def works_in_place(body: Graph) -> bool:
 def has_private_state(library: Library, node: Node) -> bool:
     """Whether each copy of the node would have its own state: a seeded stream or a nameless table."""
     signature = library.signatures[node.op]
-    if not signature or not signature.definition.is_stateful or node.op in VARIABLES:
+    if not signature or not signature.is_stateful or node.op in VARIABLES:
         return False
     values = {key: attr.value for key, attr in node.attrs.items() if key in signature.attr_names}
     if "shared_name" in signature.attr_names:

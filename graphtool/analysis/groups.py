@@ -70,7 +70,11 @@ def immovable(graph: Graph, ends: Interface) -> dict[Node, str]:
         return "a reference cannot cross a call" if any(map(is_ref, types)) else ""
 
     reasons = Memo(reason)
-    found = {node: why for node in graph.nodes if (why := reasons[node.op, node.attrs])}
+    found = {
+        node: why
+        for node in graph.nodes
+        if node.op != "Const" and (why := reasons[node.op, node.attrs])
+    }
     defaults = [port.node for node in found if node.op in PLACEHOLDERS for port in node.inputs]
     found.update((node, "it is a feed's default") for node in defaults if node.op == "Const")
     return found | {port.node: "it is fed" for port in ends.feeds}

@@ -177,18 +177,23 @@ def _is_pivot(node: Node) -> bool:
 
 def likely_outputs(graph: Graph) -> list[Node]:
     """The sinks, with results of the model first, and savers, initializers and optimizers last."""
+    ends = fetchable_sinks(graph)
     depth: dict[Node, int] = {}  # Of the longest path from an input, where there is one.
-    for node in graph.ordered():
-        reached = [depth[producer] for producer in node.producers() if producer in depth]
-        if reached or node.op in ARGS or node.op in PLACEHOLDERS or is_input_pipeline(node.op):
-            depth[node] = max(reached, default=0) + 1
+    if sum(not is_housekeeping(graph, node) for node in ends) > 1:
+        inputs = ARGS | PLACEHOLDERS | set(filter(is_input_pipeline, {n.op for n in graph.nodes}))
+        for node in graph.ordered():
+            longest = 0 if node.op in inputs else -1
+            for producer, _ in node.inputs:
+                longest = max(longest, depth.get(producer, -1))
+            if longest >= 0:
+                depth[node] = longest + 1
 
     def rank(node: Node) -> tuple[int, ...]:
         # Exporters give outputs short names, mostly by an Identity.
         plainness = 2 if "/" in node.name else int(node.op != "Identity")
         return is_housekeeping(graph, node), node not in depth, plainness, -depth.get(node, 0)
 
-    return sorted(fetchable_sinks(graph), key=rank)
+    return sorted(ends, key=rank)
 
 
 def is_housekeeping(graph: Graph, node: Node) -> bool:

@@ -1,6 +1,6 @@
 """What nodes and functions lead to."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from graphtool.ir.attrs import Attrs
@@ -9,6 +9,8 @@ from graphtool.ir.graph import Graph
 from graphtool.ir.node import Node
 
 Item = TypeVar("Item", bound=Hashable)
+# String attrs that name a function, or the key of a registered gradient.
+_NAMING_ATTRS = frozenset({"backward_function_name", "forward_function_name", "_gradient_op_type"})
 
 
 def closure(
@@ -76,18 +78,17 @@ def toposort(producers: Mapping[Item, Sequence[Item]]) -> list[Item]:
 
 def named_functions(nodes: Iterable[Node]) -> set[str]:
     """Every name by which these nodes may use a function: their ops and their attrs."""
-    kinds = {(node.op, node.attrs) for node in nodes}
-    return {name for op, attrs in kinds for name in (op, *_functions_in(attrs))}
+    names = set()
+    for node in nodes:
+        names.add(node.op)
+        if (attrs := node.attrs).functions() or not _NAMING_ATTRS.isdisjoint(attrs):
+            names.update(_functions_in(attrs))
+    return names
 
 
-def _functions_in(attrs: Attrs) -> Iterator[str]:
-    for function in attrs.functions():
-        yield function.name
-    for key in ("backward_function_name", "forward_function_name"):
-        if key in attrs:
-            yield attrs[key].value.s.decode(errors="replace")
-    if "_gradient_op_type" in attrs:  # The key of a registered gradient.
-        yield attrs["_gradient_op_type"].value.s.decode(errors="replace")
+def _functions_in(attrs: Attrs) -> list[str]:
+    strings = (attrs[key].value.s for key in _NAMING_ATTRS.intersection(attrs))
+    return [*(f.name for f in attrs.functions()), *(s.decode(errors="replace") for s in strings)]
 
 
 def used_names(graph: Graph, more: Iterable[str] = ()) -> set[str]:
@@ -103,11 +104,11 @@ def used_names(graph: Graph, more: Iterable[str] = ()) -> set[str]:
             implied.setdefault(api, []).append(function.name)
             implied.setdefault(function.name, []).append(api)
 
-    def needs(name: str) -> Iterator[str]:
-        yield from implied.get(name, ())
-        if function := library.get(name):
-            yield from named_functions(function.nodes)
-            yield from _functions_in(function.attrs)
+    def needs(name: str) -> Iterable[str]:
+        if not (function := library.get(name)):
+            return implied.get(name, ())
+        own = _functions_in(function.attrs) if function.attrs else ()
+        return named_functions(function.nodes).union(implied.get(name, ()), own)
 
     return closure(named_functions(graph.nodes).union(more), needs)
 

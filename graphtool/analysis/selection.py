@@ -1,6 +1,7 @@
 """Choosing nodes by name, scope, op and position."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase, translate
 
@@ -26,10 +27,12 @@ def scopes(nodes: Sequence[Node], glob: str) -> dict[str, list[Node]]:
     """
     levels = glob.rstrip("/").split("/")
     prefix = re.split(r"[*?[]", glob.rstrip("/"))[0]
-    found: dict[str, list[Node]] = {}
+    head = re.compile("/".join(["[^/]*"] * len(levels))).match
+    found: defaultdict[str, list[Node]] = defaultdict(list)
     for node in nodes:
         if node.name.startswith(prefix):
-            found.setdefault("/".join(node.name.split("/")[: len(levels)]), []).append(node)
+            start = head(node.name)
+            found[start[0] if start else ""].append(node)
     return {
         scope: members
         for scope, members in sorted(found.items())

@@ -39,7 +39,8 @@ class Proofs:
     def read_by(self, node: Node) -> list[Node]:
         """The producers that a node's data inputs prove."""
         is_call = self._is_call
-        if runs_on_dead_input(node) or is_call[node.op, node.attrs]:
+        # Grappler prunes the inputs of an IdentityN whose outputs are unused.
+        if runs_on_dead_input(node) or is_call[node.op, node.attrs] or node.op == "IdentityN":
             return []
         return [
             port.node

@@ -62,26 +62,33 @@ def run(
 
     Example: graphtool run model.pb strip-retvals prune --fetch logits -o small.pb
     """
-    known = [*transform_names(), "convert"]
-    rest = list(words)
+    known, rest = step_names(), list(words)
     source = rest.pop(0) if rest and rest[0] not in known else None
     if source and source != "-" and source.startswith("-"):
         raise UsageError(f"no such option before the first step: {source}")
     if not rest:
         hint = no_such("step", source or "", known).hint
         raise UsageError("no steps to run", hint or "name them after the input")
+    run_steps(source, reading, writing, parse_steps(rest))
+
+
+def parse_steps(words: list[str]) -> list[Call]:
     calls: list[Call] = []
-    while rest:
-        name, *rest = rest
-        if name not in known:
+    while words:
+        name, *words = words
+        if name not in (known := step_names()):
             unknown = no_such("step", name, known, "graphtool --help lists the transforms")
             raise UsageError(unknown.message, unknown.hint)
         if name != "convert":  # Every run ends in the canonical form.
             command = step_command(name)
-            context = command.make_context(name, rest)
+            context = command.make_context(name, words)
             calls.append((name, command.invoke(context)))
-            rest = context.args
-    run_steps(source, reading, writing, calls)
+            words = context.args
+    return calls
+
+
+def step_names() -> list[str]:
+    return [*transform_names(), "convert"]
 
 
 def step_command(name: str) -> TyperCommand:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from google.protobuf.unknown_fields import UnknownFieldSet
+
 from graphtool.io.weights import Skeleton
-from graphtool.ir.attrs import Attr, Attrs
+from graphtool.ir.attrs import NO_ATTRS, Attr, Attrs
 from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
 from graphtool.ir.library import Library
@@ -95,16 +97,17 @@ class _Decoder:
         function.extra = encoded.SerializeToString()
 
     def _attrs(self, entries: Sequence[bytes]) -> Attrs:
-        return Attrs(map(self._entries.__getitem__, entries[:]))
+        return Attrs(map(self._entries.__getitem__, entries[:])) if entries else NO_ATTRS
 
     def _decode_traits(self, encoded: bytes) -> tuple[str, str, Attrs, bytes]:
         traits = NodeTraits.FromString(encoded)
         op, device, attrs = traits.op, traits.device, self._attrs(traits.attr)
+        if not UnknownFieldSet(traits):
+            return op, device, attrs, b""
         traits.ClearField("op")
         traits.ClearField("device")
         traits.ClearField("attr")
-        extra = traits.SerializeToString()
-        return op, device, attrs, extra and NodeDef.FromString(extra).SerializeToString()
+        return op, device, attrs, NodeDef.FromString(traits.SerializeToString()).SerializeToString()
 
 
 def _decode_entry(encoded: bytes) -> tuple[str, Attr]:

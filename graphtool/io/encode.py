@@ -32,12 +32,10 @@ def encode(graph: Graph, *, keep_order: bool = False) -> list[Buffer]:
 class _Encoder:
     def __init__(self, keep_order: bool) -> None:
         self._keep_order = keep_order
-        self._headers = {number: Memo(partial(wire.header, number)) for number in (1, 3)}
+        self._headers = {number: Memo(partial(wire.header, number)) for number in (1, 2, 3, 5)}
         self._ops = Memo(partial(_text_field, 2))
         self._devices = Memo(partial(_text_field, 4))
-        self._entries: Memo[tuple[str, bytes], bytes] = Memo(
-            lambda item: b"".join(_attr_entry(5, item[0], [item[1]]))
-        )
+        self._keys: Memo[str, bytes] = Memo(lambda name: delimited(1, name.encode()))
         self._attrs = Memo(self._encode_attrs)
         self._colocated: Memo[tuple[Attrs, tuple[Node, ...]], Attrs] = Memo(
             lambda pair: with_colocation(*pair)
@@ -119,7 +117,12 @@ class _Encoder:
     def _encode_attrs(self, attrs: Attrs) -> bytes | list[Buffer]:
         if Weights in map(type, attrs.values()):
             return _attr_map(5, attrs)
-        return b"".join([self._entries[name, attrs[name].encoded] for name in sorted(attrs)])
+        entry_header, value_header, parts = self._headers[5], self._headers[2], []
+        for name in sorted(attrs):
+            value = attrs[name].encoded
+            entry = self._keys[name] + value_header[len(value)] + value
+            parts += [entry_header[len(entry)], entry]
+        return b"".join(parts)
 
 
 def _text_field(number: int, text: str) -> bytes:

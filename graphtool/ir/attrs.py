@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any, NoReturn
 
-from graphtool.ir.dtypes import INT32, Shape, shape_to_proto
+from graphtool.ir.dtypes import BOOL, INT32, Shape, shape_to_proto
 from graphtool.proto import canonical, wire
 from graphtool.proto.schema import AttrValue, NameAttrList, TensorProto
 
@@ -153,7 +153,8 @@ class Weights(Attr):
 class Attrs(dict[str, Attr]):
     """A node's attrs. Most nodes share a few sets, so caches are keyed by the set's identity."""
 
-    __slots__ = ()
+    __slots__ = ("_functions",)
+    _functions: list[NameAttrList]
     __hash__ = object.__hash__  # type: ignore[assignment]
 
     def updated(self, changes: Mapping[str, Attr] | None = None, /, **more: Attr) -> Attrs:
@@ -170,13 +171,16 @@ class Attrs(dict[str, Attr]):
         """The attrs that belong to no op, and so stay valid when the op changes."""
         return self.where(lambda name, _: name.startswith("_"))
 
-    def functions(self) -> Iterator[NameAttrList]:
+    def functions(self) -> list[NameAttrList]:
         """Every function named here, also within another function's own attrs."""
-        pending = [function for attr in self.values() for function in attr.functions()]
-        while pending:
-            function = pending.pop()
-            yield function
-            pending += (inner for attr in function.attr.values() for inner in _functions_in(attr))
+        if (found := getattr(self, "_functions", None)) is None:
+            found = self._functions = []
+            for attr in self.values():
+                if attr.encoded.startswith(_FIRST_BYTES_OF_FUNCTIONS):
+                    found += attr.functions()
+            for function in found:  # The list grows as it is read.
+                found += (inner for attr in function.attr.values() for inner in _functions_in(attr))
+        return found
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("attrs are shared between nodes: assign node.attrs.updated(...) instead")
@@ -185,6 +189,9 @@ class Attrs(dict[str, Attr]):
 
 
 NO_ATTRS = Attrs()
+TRUE_ATTRS = Attrs(
+    dtype=Attr.of(type=BOOL), value=Attr.of(tensor={"dtype": BOOL, "bool_val": [True]})
+)
 
 
 def int32_attrs(value: int) -> Attrs:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import NamedTuple
 
 from graphtool.errors import GraphError, quoted
@@ -21,6 +22,9 @@ class Port(NamedTuple):
 
     def __str__(self) -> str:
         return self.node.name if self.index <= 0 else f"{self.node.name}:{self.index}"
+
+
+node_of: Callable[[Port], Node] = itemgetter(0)  # For loops over every edge.
 
 
 class Node:
@@ -59,7 +63,7 @@ class Node:
 
     def producers(self) -> list[Node]:
         """The nodes that this one waits for, over data and control edges."""
-        return [*(port.node for port in self.inputs), *self.controls]
+        return [*map(node_of, self.inputs), *self.controls]
 
     def attr(self, name: str) -> AttrValue:
         """The value of an attr, or else its default in TensorFlow's op table."""

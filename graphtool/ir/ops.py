@@ -63,17 +63,19 @@ class Signature:
 
     def __init__(self, definition: OpDef) -> None:
         self.definition = definition
-        self.input_types: Memo[Attrs, Types | None] = Memo(
-            lambda attrs: self._types(definition.input_arg, attrs)
-        )
-        self.output_types: Memo[Attrs, Types | None] = Memo(
-            lambda attrs: self._types(definition.output_arg, attrs)
-        )
+        self.input_types = self._type_table(definition.input_arg)
+        self.output_types = self._type_table(definition.output_arg)
         self.output_names: Memo[Attrs, list[str] | None] = Memo(self._output_names)
+        has_lists = any(arg.number_attr or arg.type_list_attr for arg in definition.input_arg)
+        self.input_count = None if has_lists else len(definition.input_arg)
 
     @cached_property
     def defaults(self) -> Attrs:
         return _defaults(self.definition)
+
+    @cached_property
+    def is_stateful(self) -> bool:
+        return self.definition.is_stateful
 
     @cached_property
     def attr_names(self) -> frozenset[str]:
@@ -96,6 +98,21 @@ class Signature:
                 return None
             types = list(types) * attr.value.i
         return [dtype and dtype + REF for dtype in types] if arg.is_ref else types
+
+    def _type_table(self, args: Sequence[OpDef.ArgDef]) -> Memo[Attrs, Types | None]:
+        """Many sets of attrs differ only in what has no bearing on types, such as a value."""
+        keys = [
+            *{key for a in args for key in (a.type_attr, a.number_attr, a.type_list_attr)} - {""}
+        ]
+        known: dict[tuple[bytes | None, ...], Types | None] = {}
+
+        def types(attrs: Attrs) -> Types | None:
+            bearing = tuple([attrs[key].encoded if key in attrs else None for key in keys])
+            if bearing not in known:
+                known[bearing] = self._types(args, attrs)
+            return known[bearing]
+
+        return Memo(types)
 
     def _attr(self, name: str, attrs: Attrs) -> Attr | None:
         return attrs.get(name) or self.defaults.get(name)

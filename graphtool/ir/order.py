@@ -1,12 +1,14 @@
 """The canonical order of nodes."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain, filterfalse
 from operator import attrgetter
 
-from graphtool.ir.node import MissingNode, Node
+from graphtool.ir.node import MissingNode, Node, node_of
 from graphtool.ir.ops import MERGES, NEXT_ITERATIONS
 
 by_name = attrgetter("name")
+_inputs_of, _controls_of = attrgetter("inputs"), attrgetter("controls")
 
 
 def content_key(node: Node) -> tuple[object, ...]:
@@ -18,14 +20,14 @@ def content_key(node: Node) -> tuple[object, ...]:
 
 def sorted_by_name(nodes: Iterable[Node]) -> list[Node]:
     ordered = sorted(nodes, key=by_name)
-    if len(set(map(by_name, ordered))) < len(ordered):
+    if len(ordered) > 1 and len(set(map(by_name, ordered))) < len(ordered):
         ordered.sort(key=content_key)
     return ordered
 
 
 def forward_producers(node: Node) -> list[Node]:
     """Data producers in input order, then controls by name, without loop back edges."""
-    producers = [port[0] for port in node.inputs]
+    producers = [*map(node_of, node.inputs)]
     if node.op in MERGES:
         producers = [producer for producer in producers if producer.op not in NEXT_ITERATIONS]
     if node.controls:
@@ -35,9 +37,9 @@ def forward_producers(node: Node) -> list[Node]:
 
 def sinks(nodes: Sequence[Node]) -> list[Node]:
     """The nodes that nothing waits for, by name."""
-    used = {port[0] for node in nodes for port in node.inputs}
-    used.update([control for node in nodes for control in node.controls])
-    return sorted_by_name([node for node in nodes if node not in used])
+    used = set(map(node_of, chain.from_iterable(map(_inputs_of, nodes))))
+    used.update(chain.from_iterable(map(_controls_of, nodes)))
+    return sorted_by_name(filterfalse(used.__contains__, nodes))
 
 
 def canonical_order(
@@ -62,6 +64,7 @@ def canonical_order(
 
 
 def _post_order(roots: Sequence[Node], seen: set[Node]) -> list[Node]:
+    """Every save and most transforms run this, so the common kinds of node take no call."""
     order: list[Node] = []
     path: list[Node] = []
     pending: list[Node | None] = list(reversed(roots))  # None closes the last node on the path.
@@ -69,9 +72,18 @@ def _post_order(roots: Sequence[Node], seen: set[Node]) -> list[Node]:
         node = pending.pop()
         if node is None:
             order.append(path.pop())
-        elif node not in seen and type(node) is not MissingNode:
+        elif node not in seen:
+            if node.inputs or node.controls:
+                path.append(node)
+                pending.append(None)
+                if node.controls or node.op in MERGES:
+                    pending += forward_producers(node)[::-1]
+                else:
+                    for producer, _ in node.inputs[::-1]:
+                        pending.append(producer)
+            elif type(node) is MissingNode:
+                continue
+            else:
+                order.append(node)
             seen.add(node)
-            path.append(node)
-            pending.append(None)
-            pending += forward_producers(node)[::-1]
     return order

@@ -9,7 +9,7 @@ from graphtool.ir.attrs import Attr, Attrs
 from graphtool.ir.library import Library
 from graphtool.ir.node import CONTROL, MissingNode, Node, Port
 from graphtool.ir.ops import RETVALS
-from graphtool.ir.order import content_key
+from graphtool.ir.order import by_name, content_key
 from graphtool.memory import Memo
 
 COLOCATION = "_class"
@@ -45,7 +45,7 @@ def _unresolved(node: Node, spelling: str) -> Port:
 
 class _Names(dict[str, Node]):
     def __init__(self, nodes: Sequence[Node]) -> None:
-        super().__init__((node.name, node) for node in nodes)
+        super().__init__(zip(map(by_name, nodes), nodes, strict=True))
         if len(self) < len(nodes):
             # Of nodes with one name, the same one wins in any order, and a retval never does.
             ranked = sorted(nodes, key=lambda node: (node.op not in RETVALS, content_key(node)))
@@ -67,7 +67,7 @@ class Resolver(dict[str, Port]):
 
     def __missing__(self, reference: str) -> Port:
         name, index = parse_tensor(reference)
-        port = self[reference] = Port(self.nodes[name], index or 0)
+        port = self[reference] = tuple.__new__(Port, (self.nodes[name], index or 0))
         return port
 
     def link(self, nodes: Sequence[Node], references: Sequence[list[str]]) -> list[Node]:
@@ -76,12 +76,13 @@ class Resolver(dict[str, Port]):
         split: Memo[Attrs, tuple[Attrs, tuple[Node, ...]]] = Memo(self._split_colocation)
         misordered = []
         for node, inputs in zip(nodes, references, strict=True):
-            node.inputs = ports = tuple(map(resolve, inputs))
-            if "^" in "".join(inputs):
-                node.inputs = tuple([port for port in ports if port.index != CONTROL])
-                node.controls = tuple({port.node: 0 for port in ports if port.index == CONTROL})
-                if node.inputs != ports[: len(node.inputs)]:
-                    misordered.append(node)
+            if inputs:
+                node.inputs = ports = tuple(map(resolve, inputs))
+                if "^" in "".join(inputs):
+                    node.inputs = tuple([port for port in ports if port[1] != CONTROL])
+                    node.controls = tuple({port[0]: 0 for port in ports if port[1] == CONTROL})
+                    if node.inputs != ports[: len(node.inputs)]:
+                        misordered.append(node)
             if COLOCATION in node.attrs:
                 node.attrs, node.colocated_with = split[node.attrs]
         return misordered

@@ -49,6 +49,8 @@ def bypass(
         is_candidate = node in made or (node in found and judge.is_plain(node))
         if is_candidate and node not in protected and (detour := judge.detour(node, node in made)):
             gone[node] = detour
+        elif node in made and len(node.inputs) > 1:
+            node.wait_for(judge.effects_among_inputs(node))
     body.remove(gone)
 
 
@@ -103,7 +105,10 @@ class _Judge:
         if not all(map(self._has_control_edge, (*siblings, *awaited))):
             return None
         detour = _Detour(
-            *([*node.controls, *(p.node for p in ports)] for ports in (siblings, awaited))
+            *(
+                list(dict.fromkeys([*node.controls, *(p.node for p in ports)]))
+                for ports in (siblings, awaited)
+            )
         )
 
         consumers = self._consumers[node]
@@ -122,6 +127,12 @@ class _Judge:
         waits = max(map(len, detour))
         edges = len(node.inputs) + len(node.controls) + len(consumers)
         return detour if waits <= _MOST_WAITS and waits * len(consumers) <= edges else None
+
+    def effects_among_inputs(self, node: Node) -> list[Node]:
+        """Grappler prunes the unused inputs of an IdentityN, but not its control inputs."""
+        assert self._guards
+        unfed = (port.node for port in node.inputs if port not in self._fed)
+        return [producer for producer in unfed if self._guards.orders_effects(producer, node)]
 
     def _has_control_edge(self, port: Port) -> bool:
         """Whether one can stand for the tensor. Once a call or While is inlined, they differ."""

@@ -70,8 +70,9 @@ def make_function(
 
     The nodes then read the arguments in place of those tensors.
     """
-    for node in nodes:
+    for node in {node.op: node for node in reversed(nodes)}.values():
         library.require(node)  # A body spells each output by its name in the op's signature.
+    for node in nodes:
         if node.extra and NodeDef.FromString(node.extra).experimental_type.type_id != _PRODUCT:
             node.forget_full_type()  # A main graph tolerates a malformed one, and a body does not.
     function = Function(OpDef(name=name), library)
@@ -83,14 +84,14 @@ def make_function(
         port: function.add_arg(names.fresh(identifier(wish).lower()), dtype).out()
         for wish, dtype, port in args
     }
-    clashing = sorted((node for node in nodes if node.name in names.taken), key=by_name)
+    clashing = sorted([node for node in nodes if node.name in names.taken], key=by_name)
     names.taken.update(map(by_name, nodes))
     for node in clashing:
         node.name = names.fresh(node.name)
     function.nodes += nodes
     function.redirect(inner)
     function.set_control_results(control_results)
-    function.signature.is_stateful = any(node in effects for node in nodes) or _has_stateful_op(
+    function.signature.is_stateful = any(map(effects.__contains__, nodes)) or _has_stateful_op(
         library, nodes
     )
     library.add(function)
@@ -103,7 +104,7 @@ def _has_stateful_op(library: Library, nodes: Iterable[Node]) -> bool:
     while pending:
         seen.add(name := pending.pop())
         signature = library.signatures[name]
-        if signature and signature.definition.is_stateful:
+        if signature and signature.is_stateful:
             return True
         if function := library.get(name):
             pending |= named_functions(function.inner_nodes()) - seen

@@ -4,7 +4,7 @@ from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import contextmanager
 
 from graphtool.analysis.effects import Effect, Effects
-from graphtool.analysis.interface import interface, protected
+from graphtool.analysis.interface import protected
 from graphtool.analysis.reach import upstream, used_names
 from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
@@ -70,9 +70,12 @@ def prune_functions(graph: Graph, keep_ops: Collection[str] = ()) -> None:
     Effects stay: some ways of calling run them all.
     """
     remove_unused_functions(graph)
-    if graph.library.functions:
-        effects = Effects(graph.library)
-        for function in graph.library.functions:
+    effects, has_shrunk = Effects(graph.library), False
+    for function in graph.library.functions:
+        ends = [*function.args, *function.results, *function.control_results.values()]
+        if not (needed := upstream(ends)).issuperset(function.nodes):
             kept = [node for node in function.nodes if node.op in keep_ops]
-            function.retain(upstream([*interface(function).nodes(), *effects.of(function), *kept]))
+            function.retain(upstream([*needed, *effects.of(function), *kept]))
+            has_shrunk = True
+    if has_shrunk:
         remove_unused_functions(graph)

@@ -9,8 +9,8 @@ from graphtool.analysis.frames import uses_v1_flow
 from graphtool.analysis.order import topological
 from graphtool.analysis.shapes import INPUT_SHAPES, OUTPUT_SHAPES
 from graphtool.errors import GraphError, printable, quoted
-from graphtool.ir.attrs import Attr, Attrs, int32_attrs, type_attrs
-from graphtool.ir.dtypes import BOOL, INT32, RESOURCE, shape_to_proto
+from graphtool.ir.attrs import TRUE_ATTRS, Attr, Attrs, int32_attrs, type_attrs
+from graphtool.ir.dtypes import INT32, RESOURCE, shape_to_proto
 from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
 from graphtool.ir.names import NamePool
@@ -19,8 +19,6 @@ from graphtool.ir.ops import MERGES, RETVALS, V1_FLOW, WHILES
 from graphtool.ir.order import by_name
 from graphtool.rewrite.pivots import pivot
 from graphtool.rewrite.signatures import READ_ONLY_INPUTS, edit_lists
-
-_TRUE = Attrs(dtype=Attr.of(type=BOOL), value=Attr.of(tensor={"dtype": BOOL, "bool_val": [True]}))
 
 
 class Value(NamedTuple):
@@ -129,7 +127,7 @@ class Freezer:
             case "VarIsInitializedOp" | "IsVariableInitialized" | "DisableCopyOnRead":
                 node.wait_for([pivot(body, node.inputs[0], names)])
                 node.become(
-                    *(("NoOp",) if node.op == "DisableCopyOnRead" else ("Const", (), _TRUE))
+                    *(("NoOp",) if node.op == "DisableCopyOnRead" else ("Const", (), TRUE_ATTRS))
                 )
             case _:
                 raise _refusal(node, value, "needs the variable itself, as one that writes it does")

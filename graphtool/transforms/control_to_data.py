@@ -11,7 +11,7 @@ from graphtool.analysis.reach import upstream
 from graphtool.analysis.resources import Resources
 from graphtool.analysis.shapes import INPUT_SHAPES, OUTPUT_SHAPES
 from graphtool.errors import counted, quoted
-from graphtool.ir.attrs import int32_attrs, type_attrs
+from graphtool.ir.attrs import TRUE_ATTRS, Attr, Attrs, int32_attrs, type_attrs
 from graphtool.ir.dtypes import INT32, shape_to_proto
 from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
@@ -36,9 +36,10 @@ def control_to_data(graph: Graph, *, assume_distinct_args: DistinctArgs = False)
     The body's control outputs make each iteration wait for all effects of the last. They give way
     to one int32 token for each independent chain of effects, which the loop carries. The condition's
     reads wait for their tokens, and whatever follows the loop still waits for all of it. Loops that
-    cannot be proved safe stay as they are: -v says why.
+    cannot be proved safe stay as they are: -v says why. With TensorFlow's default optimizers only a
+    loop in the main graph gains, so run inline first.
 
-    Example: graphtool control-to-data model.pb -v -o overlapped.pb
+    Example: graphtool run model.pb inline control-to-data -v -o overlapped.pb
     """
     effects = Effects(graph.library)
     resources = Resources(graph, distinct_args=assume_distinct_args, follow_calls=True)
@@ -55,6 +56,8 @@ def control_to_data(graph: Graph, *, assume_distinct_args: DistinctArgs = False)
                     list(zip(functions, zip(chains, (False, True), strict=True), strict=True)),
                 )
                 graph.explain(f"{quoted(loop)} carries {counted(len(chains[1]), 'token')}")
+    if any(host is not graph for host, _ in loops.values()):
+        graph.explain("Grappler lets no loop inside a call overlap: inline first")
     if loops:
         facts = {host: (host.name_pool(), protected(host)) for host, _ in loops.values()}
         wishes = {}
@@ -119,14 +122,16 @@ def _carry_tokens(host: Graph, loop: Node, count: int, names: NamePool, keep_nam
     """A run prunes a loop's unused outputs, so all its consumers wait for the tokens."""
     front, ports = loop, len(loop.inputs)
     loop = stand_behind(host, front, range(ports), names, keep_name=keep_name)
-    for index in range(ports, ports + count):
-        last = Node(
-            names.fresh(f"{loop}/last_token"), "Identity", (loop.out(index),), type_attrs(INT32)
-        )
-        front.wait_for([host.add(last)])
     if count:
         token = host.add(Node(names.fresh(f"{loop}/token"), "Const", attrs=_TOKEN))
         loop.inputs += (token.out(),) * count
+        # An Assert that cannot fail is the one reader of the tokens that Grappler never removes.
+        true = host.add(Node(names.fresh(f"{loop}/true"), "Const", attrs=TRUE_ATTRS))
+        inputs = true.out(), *map(loop.out, range(ports, ports + count))
+        attrs = Attrs(T=Attr.list_of(type=[INT32] * count))
+        front.wait_for(
+            [host.add(Node(names.fresh(f"{loop}/tokens_done"), "Assert", inputs, attrs))]
+        )
     loop.attrs = edit_lists(loop.attrs, ["T"], ports, lambda types: [*types, *[INT32] * count])
     loop.attrs = edit_lists(
         loop.attrs, ["output_shapes", OUTPUT_SHAPES], ports, _with_scalars(count)

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from graphtool.analysis.interface import CONTROL_RESULT, by_index
 from graphtool.analysis.public_names import Output, public_outputs
-from graphtool.errors import listing, quoted
+from graphtool.errors import GraphError, listing, quoted
 from graphtool.ir.graph import Graph
 from graphtool.ir.names import NamePool, is_legal, legal
 from graphtool.ir.node import Node, Port
@@ -42,6 +42,8 @@ def strip_retvals(
 
 
 def _replace_retvals(graph: Graph, retvals: list[Node]) -> None:
+    for read in set(retvals).intersection(port[0] for node in graph.nodes for port in node.inputs):
+        raise GraphError(f"a node reads the retval {quoted(read)}, which has no output")
     outputs = public_outputs(graph, retvals)
     taken = {node.name for node in graph.nodes if node.op not in RETVALS}
     names = NamePool(taken.union(output.name for output in outputs))

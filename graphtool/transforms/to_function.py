@@ -48,6 +48,8 @@ def to_function(
     effects = Effects(graph.library).of(graph)
     demand = Demand(graph, order, ends, effects)
     retvals = by_index([node for node in order if node.op in RETVALS])
+    for retval in set(retvals).intersection(control for node in order for control in node.controls):
+        raise GraphError(f"a node waits for the retval {quoted(retval)}, as none in a function can")
     fetches = list(dict.fromkeys([*(node.out(CONTROL) for node in retvals), *ends.fetches]))
     initializers = [] if retvals else demand.initializers
     if not chosen_fetches(graph):

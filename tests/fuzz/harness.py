@@ -1,6 +1,6 @@
-import os
 """One case: a random graph, random transforms, and TensorFlow's verdict on the result."""
 
+import re
 from collections import Counter
 
 from hypothesis import note
@@ -8,6 +8,7 @@ from hypothesis import note
 import graphtool
 from tests.fuzz import programs
 from tests.support import models
+from tests.support.cli import cli
 from tests.support.judge import as_def, assert_equal, nodes, np, run, tf, v1
 
 OUTCOMES = Counter()
@@ -114,7 +115,7 @@ def observed(graph_def):
     return result
 
 
-def outcome(graph_def, feeds, fetch_sets, mode):
+def outcome(graph_def, feeds, fetch_sets):
     """The values of each run, and those of the variables after it."""
     state = [f"o/{name}/now:0" for name in programs.INITIAL], {}
     ops = {f"{node.name}:0": node.op for node in graph_def.node}
@@ -124,7 +125,7 @@ def outcome(graph_def, feeds, fetch_sets, mode):
         if name not in ("x:0", "z:0", "p:0") or ops.get(name) == "Placeholder"
     }
     runs = [step for fetches in fetch_sets for step in ((fetches, feeds), state)]
-    return run(observed(graph_def), [(["o/init"], {}), *runs], mode)
+    return run(observed(graph_def), [(["o/init"], {}), *runs])
 
 
 def _tensor(name, like):
@@ -135,8 +136,9 @@ def one_case(choose, checkpoint):
     program = programs.program(choose)
     feeds, fetches, is_declared = dict(program.feeds), list(program.fetches), choose.chance(2)
     if is_declared and program.inner:
-        if choose.chance(3):
-            feeds[choose.of(program.inner)] = np.float32([[7, -4]])
+        # TensorFlow ignores a value fed for an output of a node that it lowers.
+        if choose.chance(3) and not re.match(r"site[_:]", name := choose.of(program.inner)):
+            feeds[name] = np.float32([[7, -4]])
         if choose.chance(3):
             fetches = list(dict.fromkeys([*fetches, choose.of(program.inner)]))
     sequence = [
@@ -178,20 +180,18 @@ def one_case(choose, checkpoint):
     sets = [slice(None)] + [
         slice(k, k + 1) for k in range(len(fetches)) if "to_function" not in done
     ]
+    if b"RandomUniform" in data:  # Each set of fetches has its own copy of a function's streams.
+        sets = [choose.of(sets)] * 2
     tolerance = 1e-5 if ROUNDING.intersection(done) else 0
     before = program.graph_def, feeds, [fetches[part] for part in sets]
-    later = as_def(result), later_feeds, [later_fetches[part] for part in sets]
-    expected = outcome(*before, "raw")
-    assert_equal(expected, outcome(*later, "raw"), tolerance)
-    if choose.chance(int(os.environ.get("DEFAULT_ONE_IN","1000000"))) and len(feeds) == 3:
-        try:
-            assert_equal(expected, outcome(*before, "default"), 1e-5)
-        except (AssertionError, tf.errors.OpError):
-            return
-        assert_equal(expected, outcome(*later, "default"), 1e-5)
+    # The order in the file sways the order of running, and so shows up a missing control edge.
+    later = (
+        models.shuffled(as_def(result), choose.below(99)),
+        later_feeds,
+        [later_fetches[part] for part in sets],
+    )
+    assert_equal(outcome(*before), outcome(*later), tolerance)
 
 
 def listing(data):
-    from tests.support.cli import cli
-
     return cli("nodes", "--long", "--match=*", stdin=data).text

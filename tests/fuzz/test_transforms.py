@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from tests.fuzz import harness, programs
+from tests.support.judge import tf
 
 SHARDS = 4
 CASES = int(os.environ.get("FUZZ_CASES", "600"))
@@ -39,3 +40,30 @@ def test_random_transforms_keep_the_promises(checkpoint, shard):
     fuzz(checkpoint, CASES // SHARDS, SEED * SHARDS + shard)
     print(dict(harness.OUTCOMES))
     assert harness.OUTCOMES["refusals"] < harness.OUTCOMES["cases"]
+
+
+# What to replace, by what, and the transform that then goes wrong.
+PLANTED = {
+    "effects do not conflict": (
+        "analysis.conflicts.Conflicts.of",
+        lambda *_: 0,
+        "relax_control_edges",
+    ),
+    "no wait matters": ("analysis.waits.Guards.orders_effects", lambda *_: False, "inline"),
+    "a Merge is like any node": ("analysis.branches.MERGES", (), "remove_dead_branches"),
+    "constants are equal": (
+        "transforms.merge_duplicates._by_value",
+        lambda _: 0,
+        "merge_duplicates",
+    ),
+    "order follows the file": ("ir.order.sorted_by_name", list, "add_defaults"),
+}
+
+
+@pytest.mark.parametrize("bug", PLANTED)
+def test_the_harness_finds_a_planted_bug(checkpoint, monkeypatch, bug):
+    target, replacement, transform = PLANTED[bug]
+    monkeypatch.setattr(f"graphtool.{target}", replacement)
+    monkeypatch.setattr(harness, "steps", lambda *_: [(transform, {})])
+    with pytest.raises((AssertionError, tf.errors.OpError)):
+        fuzz(checkpoint, 1500, 0, phases=[Phase.generate])
