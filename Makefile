@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml $(shell find protos -type f -not -name '*.pyc')
 
-.PHONY: demo test lint bench vendor clean
+.PHONY: demo test lint fuzz test-matrix bench docs vendor clean
 
 demo: $(VENV)/.base
 	PATH="$(BIN):$$PATH" $(MAKE) --always-make -C examples
@@ -18,6 +18,19 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+CASES ?= 20000
+SEED ?= 1
+fuzz: $(VENV)/.test
+	FUZZ_CASES=$(CASES) FUZZ_SEED=$(SEED) $(BIN)/pytest -n auto -rP tests/fuzz $(ARGS)
+
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.14
+test-matrix:
+	tests/matrix.sh $(OLDEST_PYTHON) $(NEWEST_PYTHON)
+
+docs: $(VENV)/.base
+	$(BIN)/python docs/generate.py
 
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -29,6 +29,9 @@ def module(name, *arguments):
 
 
 def measure(command):
+    for path in map(Path, command):  # Replacing a file costs more than making one, for any tool.
+        if path.stem in ("ours", "theirs", "copy") and "benchmarks.equivalent" not in command:
+            path.unlink(missing_ok=True)
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
         child = subprocess.Popen(command, env=ENV, stdout=output, stderr=subprocess.PIPE)

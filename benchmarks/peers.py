@@ -26,7 +26,8 @@ def transform_tool(transforms):
         data = (
             read(path).SerializeToString() if path.endswith(".pbtxt") else Path(path).read_bytes()
         )
-        return TransformGraphWithStringInputs(data, b"", fetch.encode(), transforms.encode())
+        feeds = b"x" if transforms == "fold_constants" else b""
+        return TransformGraphWithStringInputs(data, feeds, fetch.encode(), transforms.encode())
 
     return work
 

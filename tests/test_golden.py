@@ -11,8 +11,10 @@ import pytest
 
 from graphtool.steps import transform_names
 from tests.support.cli import cli
+from tests.support.digest import digest
 
 CASES = sorted(Path(__file__).with_name("golden").glob("*.pbtxt"))
+PINNED = ("control_to_data", "deploy", "functions", "placement", "strip_retvals")
 
 
 def commands(case):
@@ -45,3 +47,11 @@ def test_golden(case, monkeypatch):
 @pytest.mark.parametrize("name", transform_names())
 def test_every_transform_has_a_golden_case(name):
     assert any(f"graphtool {name} " in f"{line} " for case in CASES for line in commands(case))
+
+
+def test_the_canonical_bytes_stay():
+    """A change here breaks users' caches and diffs."""
+    sources = [case.read_bytes() for case in CASES if case.stem in PINNED]
+    assert (
+        digest(sources, "convert --format pb", "convert --format pbtxt")[:16] == "80f1ccd51d1b70f9"
+    )

@@ -29,6 +29,7 @@ _OTHER_COMMANDS = {
     "draw": ("Look", "look"),
     "convert": ("Core", "transforms"),
     "run": ("Core", "transforms"),
+    "completion": ("Shell", "completion"),
 }
 _HELP = """Inspect and transform TensorFlow graph files, without TensorFlow.
 
@@ -38,6 +39,10 @@ Examples:
   graphtool strip-retvals model.pb -o clean.pb
   graphtool prune train.pbtxt --feed images --fetch logits -o infer.pb
 """
+
+
+def command_names() -> list[str]:
+    return [*_OTHER_COMMANDS, *transform_names()]
 
 
 def commands_by_topic() -> dict[str, list[str]]:
@@ -53,8 +58,7 @@ def find_command(name: str) -> TyperCommand:
         return function_command(function, ignore_unknown_options=name == "run")
     if name in transform_names():
         return transform_command(name)
-    known = [*_OTHER_COMMANDS, *transform_names()]
-    unknown = no_such("command", name, known, "graphtool --help lists the commands")
+    unknown = no_such("command", name, command_names(), "graphtool --help lists the commands")
     raise UsageError(unknown.message, unknown.hint)
 
 
@@ -94,6 +98,11 @@ def _invoke(arguments: list[str]) -> int:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
+    if arguments[:1] == ["__complete"]:  # What the completion scripts call.
+        from graphtool.cli.completion import candidates
+
+        print_lines(found := candidates(arguments[1:] or [""], command_names(), find_command))
+        return int(not found)
     if not arguments:
         say(root.get_help(root.make_context("graphtool", [])))
         return 2

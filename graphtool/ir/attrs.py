@@ -28,7 +28,9 @@ class Attr:
     @staticmethod
     def from_value(value: AttrValue) -> Attr:
         encoded = value.SerializeToString()
-        has_maps = encoded.startswith(_FIRST_BYTES_OF_FUNCTIONS) and _functions_in(value)
+        has_maps = encoded.startswith(_FIRST_BYTES_OF_FUNCTIONS) and any(
+            f.attr for f in _functions_in(value)
+        )
         return Attr(canonical.serialize(value) if has_maps else encoded)
 
     @staticmethod
