@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Concatenate, Literal, NamedTuple, ParamSpec
 
-from graphtool.analysis.interface import chosen_fetches, fetchable_sinks, resolve
+from graphtool.analysis.interface import chosen_fetches, resolve
+from graphtool.analysis.sinks import fetchable_sinks
 from graphtool.errors import GraphError, blaming, listing
 from graphtool.ir.graph import Graph
 from graphtool.ir.ops import RETVALS

@@ -8,7 +8,8 @@ from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from graphtool.analysis.effects import Effect
-from graphtool.analysis.interface import Interface, chosen_fetches, fetchable_sinks
+from graphtool.analysis.interface import Interface, chosen_fetches
+from graphtool.analysis.sinks import fetchable_sinks
 from graphtool.ir.graph import Graph
 from graphtool.ir.node import Node
 from graphtool.ir.ops import ARGS, EXITS, NEXT_ITERATIONS

@@ -50,6 +50,11 @@ def state_name(node: Node) -> tuple[bytes, bytes] | None:
     return (container and container.value.s) or b"localhost", shared
 
 
+def state_key(node: Node) -> Hashable:
+    """The same for all nodes that name one piece of state."""
+    return state_name(node) or node.name
+
+
 class Resources:
     """Handles differ only if they lead to variables of different names. Others may be the same.
 

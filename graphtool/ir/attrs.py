@@ -35,12 +35,12 @@ class Attr:
 
     @staticmethod
     def of(**field: Any) -> Attr:
-        """The attr with one AttrValue field set: `Attr.of(i=3)`, `Attr.of(type=FLOAT)`."""
+        """The attr with one AttrValue field set: `Attr.of(i=3)`, `Attr.of(type=INT32)`."""
         return Attr.from_value(AttrValue(**field))
 
     @staticmethod
     def list_of(**field: Iterable[Any]) -> Attr:
-        """A list attr: `Attr.list_of(type=[FLOAT, INT32])`."""
+        """A list attr: `Attr.list_of(type=[BOOL, INT32])`."""
         value = AttrValue()
         value.list.SetInParent()
         for name, items in field.items():

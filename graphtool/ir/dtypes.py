@@ -5,7 +5,7 @@ from functools import cache
 
 from graphtool.proto.schema import AttrValue, TensorShapeProto
 
-UNKNOWN, FLOAT, DOUBLE, INT32, STRING, INT64, BOOL, RESOURCE, VARIANT = 0, 1, 2, 3, 7, 9, 10, 20, 21
+UNKNOWN, INT32, STRING, BOOL, RESOURCE = 0, 3, 7, 10, 20
 REF = 100  # Added to a type for a reference to a v1 variable of that type.
 
 Shape = tuple[int, ...]  # -1 is an unknown size. Where the rank is unknown, there is no Shape.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from graphtool.errors import quoted
@@ -11,7 +11,7 @@ from graphtool.ir.attrs import NO_ATTRS, Attrs, type_attrs
 from graphtool.ir.graph import Graph
 from graphtool.ir.library import Library
 from graphtool.ir.names import NamePool
-from graphtool.ir.node import Node, Port, copy_nodes
+from graphtool.ir.node import Node, Port, copy_subgraph
 from graphtool.proto.schema import OpDef
 
 RESOURCE_ID = "_resource_arg_unique_id"  # An entry of `resource_ids`, on an _Arg of a main graph.
@@ -50,19 +50,11 @@ class Function(Graph):
 
     def copy(self, name: str) -> Function:
         """Under another name. It is not added to the library."""
-        twin, copies = copy.copy(self), copy_nodes(self.nodes)
-
-        def twins(nodes: Iterable[Node]) -> tuple[Node, ...]:
-            return tuple(copies.get(node, node) for node in nodes)
-
-        for node in copies.values():
-            node.inputs = tuple(Port(copies.get(source, source), k) for source, k in node.inputs)
-            node.controls, node.colocated_with = twins(node.controls), twins(node.colocated_with)
+        twin, copies = copy.copy(self), copy_subgraph(self.nodes)
         twin.signature = OpDef.FromString(self.signature.SerializeToString())
         twin.signature.name = name
-        twin.nodes, twin.args, twin.results = map(
-            list, map(twins, (self.nodes, self.args, self.results))
-        )
+        twin.nodes = list(copies.values())
+        twin.args, twin.results = [copies[n] for n in self.args], [copies[n] for n in self.results]
         twin.control_results = {k: copies.get(n, n) for k, n in self.control_results.items()}
         twin.arg_attrs, twin.resource_ids = dict(self.arg_attrs), dict(self.resource_ids)
         return twin

@@ -107,6 +107,16 @@ def copy_nodes(nodes: Iterable[Node]) -> dict[Node, Node]:
     }
 
 
+def copy_subgraph(nodes: Iterable[Node]) -> dict[Node, Node]:
+    """A copy of each node, with the edges among them leading to the copies."""
+    copies = copy_nodes(nodes)
+    for node in copies.values():
+        node.inputs = tuple(Port(copies.get(source, source), k) for source, k in node.inputs)
+        node.controls = tuple(copies.get(control, control) for control in node.controls)
+        node.colocated_with = tuple(copies.get(target, target) for target in node.colocated_with)
+    return copies
+
+
 class MissingNode(Node):
     """Stands for a name that the file refers to but does not define. It is in no graph."""
 

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from graphtool.analysis.interface import chosen_fetches, feeds, is_housekeeping, likely_outputs
+from graphtool.analysis.interface import chosen_fetches, feeds
+from graphtool.analysis.sinks import is_housekeeping, likely_outputs
 from graphtool.errors import counted, printable
 from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph

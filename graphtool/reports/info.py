@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from graphtool.analysis import interface
 from graphtool.analysis.shapes import known_shape, variable_type
+from graphtool.analysis.sinks import is_input_pipeline, likely_outputs
 from graphtool.errors import GraphError
 from graphtool.ir import ops
 from graphtool.ir.dtypes import (
@@ -81,7 +82,7 @@ def _summarize(graph: Graph) -> Info:
     variables = [_variable(n) for n in sorted_by_name(n for n in nodes if n.op in ops.VARIABLES)]
     constants = _constants([(None, graph.nodes), *bodies.items()])
     weights = [c for c in constants if (c["dtype"] or "").startswith(("float", "bfloat", "q"))]
-    pipelines = {op for op in op_counts if interface.is_input_pipeline(op)}
+    pipelines = {op for op in op_counts if is_input_pipeline(op)}
     outputs = _found(graph, graph.fetches) if graph.fetches else interface.chosen_fetches(graph)
     return Info(
         container=origin.container,
@@ -101,10 +102,7 @@ def _summarize(graph: Graph) -> Info:
             for node in sorted_by_name(node for node in graph.nodes if node.op in pipelines)
             for index in range(len(library.output_types(node) or ()))
         ],
-        outputs=[
-            _tensor(graph, port)
-            for port in outputs or map(Node.out, interface.likely_outputs(graph))
-        ],
+        outputs=[_tensor(graph, port) for port in outputs or map(Node.out, likely_outputs(graph))],
         outputs_declared=bool(outputs),
         signature=origin.signature,
         signatures={
@@ -112,9 +110,7 @@ def _summarize(graph: Graph) -> Info:
             for key, ends in origin.signatures.items()
         },
         ops=op_counts,
-        unknown_ops=sorted(
-            o for o in op_counts if not library.get(o) and o not in ops.builtin_ops()
-        ),
+        unknown_ops=sorted(op for op in op_counts if library.signatures[op] is None),
         parameters=sum(element_count(t["shape"] or ()) for t in (*variables, *weights)),
         largest_tensors=nsmallest(_LARGEST_LISTED, constants, lambda c: (-c["bytes"], c["name"])),
         variables=variables,

@@ -90,12 +90,33 @@ def make_function(
         node.name = names.fresh(node.name)
     function.nodes += nodes
     function.redirect(inner)
-    function.set_control_results(control_results)
+    stand_ins = {outer.node: arg.node for outer, arg in inner.items()}
+    _cut_outside_references(nodes, stand_ins)
+    function.set_control_results({k: stand_ins.get(n, n) for k, n in control_results.items()})
     function.signature.is_stateful = any(map(effects.__contains__, nodes)) or _has_stateful_op(
         library, nodes
     )
     library.add(function)
     return function
+
+
+def _cut_outside_references(nodes: Sequence[Node], stand_ins: Mapping[Node, Node]) -> None:
+    """Point nodes at the argument that stands for an outside node, or else at nothing.
+
+    The call takes over control inputs. But TensorFlow ignores one whose source also gives the call
+    data, and a constant would then lose the only tie to its loop or branch.
+    """
+    members = set(nodes)
+
+    def inside(targets: tuple[Node, ...]) -> tuple[Node, ...]:
+        found = (node if node in members else stand_ins.get(node) for node in targets)
+        return tuple(dict.fromkeys(filter(None, found)))
+
+    for node in nodes:
+        if node.controls:
+            node.controls = inside(node.controls)
+        if node.colocated_with:
+            node.colocated_with = inside(node.colocated_with)
 
 
 def _has_stateful_op(library: Library, nodes: Iterable[Node]) -> bool:

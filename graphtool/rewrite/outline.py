@@ -61,8 +61,6 @@ def _outline_group(
         call.attrs = call.attrs.updated({OUTPUT_SHAPES: shapes_attr(shapes)})
     ports.update((port, call.out(index)) for index, (*_, port) in enumerate(results))
 
-    stand_ins = {port.node: arg for (*_, port), arg in zip(args, function.args, strict=True)}
-    _cut_outside_references(group, stand_ins)
     for node, count in group.fetched.items():
         kept = [node.out(index) for index in range(count)]
         alias = graph.add(Node(old_names[node], "", device=node.device))
@@ -78,25 +76,6 @@ def _call_name(group: Group, names: NamePool) -> str:
         name = names.fresh(legal(group.name))
         if not any(f"{name}/{node.name}" in names.taken for node in group.members):
             return name
-
-
-def _cut_outside_references(group: Group, stand_ins: dict[Node, Node]) -> None:
-    """Point members at the argument that stands for an outside node, or else at nothing.
-
-    The call takes over control inputs. But TensorFlow ignores one whose source also gives the call
-    data, and a constant would then lose the only tie to its loop or branch.
-    """
-    members = set(group.members)
-
-    def inside(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
-        found = (node if node in members else stand_ins.get(node) for node in nodes)
-        return tuple(dict.fromkeys(filter(None, found)))
-
-    for node in group.members:
-        if node.controls:
-            node.controls = inside(node.controls)
-        if node.colocated_with:
-            node.colocated_with = inside(node.colocated_with)
 
 
 def _move_colocation(graph: Graph, calls: dict[Node, Node], devices: set[str]) -> None:

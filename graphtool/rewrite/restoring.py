@@ -1,26 +1,30 @@
-"""What TensorFlow's loader would do before a model's first run."""
+"""The values that a checkpoint holds for a graph's variables."""
 
-import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from functools import cache
 from typing import NamedTuple
-
-import numpy as np
 
 from graphtool.analysis.effects import is_handle
 from graphtool.analysis.reach import upstream
-from graphtool.analysis.resources import source_of, state_name
+from graphtool.analysis.resources import source_of, state_key, state_name
+from graphtool.analysis.shapes import fits_shape, variable_type
+from graphtool.errors import GraphError, printable, quoted
+from graphtool.io.checkpoint import Checkpoint, find_prefix
 from graphtool.io.load import load
-from graphtool.ir.dtypes import STRING
+from graphtool.io.save import too_large
+from graphtool.ir.attrs import Attrs
+from graphtool.ir.dtypes import STRING, dtype_name, shape_text
 from graphtool.ir.graph import Graph
 from graphtool.ir.library import Library
 from graphtool.ir.node import Node, Port
+from graphtool.ir.ops import VARIABLES
+from graphtool.ir.order import sorted_by_name
 from graphtool.ir.references import parse_tensor
-from graphtool.ir.tensors import const_attrs, read_tensor
-from graphtool.proto import schema
+from graphtool.ir.tensors import Array, const_attrs, read_tensor
+from graphtool.proto.wire import MOST_BYTES
 from graphtool.rewrite.cleanup import remove_unused_functions
 from graphtool.rewrite.inlining import inline_calls
-
-_SETUP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
+from graphtool.rewrite.setup import path_attrs
 
 
 class Saved(NamedTuple):
@@ -28,12 +32,55 @@ class Saved(NamedTuple):
     part: bytes = b""
 
 
-def identity(node: Node) -> Hashable:
-    """The same for all nodes that name one piece of state."""
-    return state_name(node) or node.name
+def read_variables(
+    graph: Graph, assets: Mapping[Node, str], given: str | None
+) -> dict[Node, Attrs]:
+    """For each variable, the attrs of a Const with its value. `given` says where to look."""
+    nodes = (node for body in graph.bodies() for node in body.nodes)
+    states = sorted_by_name(n for n in nodes if n.op in VARIABLES or n.op.startswith("Mutable"))
+    plan = _restore_plan(graph) if states else {}
+    checkpoint = cache(lambda: Checkpoint(find_prefix(given, graph.origin)))
+    values: dict[Node, Attrs] = {}
+    for node in states:
+        try:
+            if node in assets:
+                values[node] = path_attrs(assets[node])
+            elif node.op in VARIABLES:
+                saved = _saved_as(node, plan)
+                values[node] = _checked(node, *checkpoint().read(*saved))
+            elif state_key(node) in plan:
+                raise GraphError("it is a mutable table, whose contents are in the checkpoint")
+        except GraphError as error:
+            cause = ": ".join(filter(None, (printable(error.file), error.message)))
+            raise GraphError(f"cannot freeze {quoted(node)}: {cause}", error.hint) from None
+    sizes = {node.name: attrs["value"].size for node, attrs in values.items()}
+    if sum(sizes.values()) > MOST_BYTES:
+        raise too_large(sum(sizes.values()), sizes)
+    return values
 
 
-def restore_plan(graph: Graph) -> dict[Hashable, Saved]:
+def _saved_as(variable: Node, plan: Mapping[Hashable, Saved]) -> Saved:
+    """Without a restore op to follow, the key is the variable's name, as a v1 Saver has it."""
+    if not plan:
+        return Saved((state_name(variable) or (b"", variable.name.encode()))[1])
+    if state_key(variable) not in plan:
+        raise GraphError("the graph's restore op gives it no value, as with a local variable")
+    return plan[state_key(variable)]
+
+
+def _checked(variable: Node, array: Array, dtype: int) -> Attrs:
+    declared, shape = variable_type(variable)
+    if variable.op == "Variable" and shape == ():  # In this old op, that also meant unknown.
+        shape = None
+    if declared != dtype or not fits_shape(array.shape, shape):
+        raise GraphError(
+            f"it is {dtype_name(declared)}{shape_text(shape)}, "
+            f"and the checkpoint holds {dtype_name(dtype)}{shape_text(array.shape)}"
+        )
+    return const_attrs(array, dtype)
+
+
+def _restore_plan(graph: Graph) -> dict[Hashable, Saved]:
     """Which key fills which state, as the restore op of the graph's file has it.
 
     The file is read again, because earlier steps may have pruned that op away.
@@ -55,7 +102,7 @@ def restore_plan(graph: Graph) -> dict[Hashable, Saved]:
             if restore.op == "RestoreV2":
                 keys, parts = (_strings(library, port) for port in restore.inputs[1:3])
                 if index < min(len(keys), len(parts)):
-                    plan[identity(source_of(library, node.inputs[0]).node)] = Saved(
+                    plan[state_key(source_of(library, node.inputs[0]).node)] = Saved(
                         keys[index], parts[index]
                     )
     return plan
@@ -64,46 +111,3 @@ def restore_plan(graph: Graph) -> dict[Hashable, Saved]:
 def _strings(library: Library, port: Port) -> list[bytes]:
     tensor = read_tensor(source_of(library, port).node.attrs.get("value"))
     return list(tensor.first(1 << 20)) if tensor and tensor.dtype == STRING else []
-
-
-def setup_nodes(graph: Graph) -> list[Node]:
-    """The nodes that the loader runs after restoring, or else those that fill lookup tables."""
-    names = set()
-    if meta := graph.origin.meta:
-        if "__saved_model_init_op" in meta.signature_def:
-            names = {
-                info.name for info in meta.signature_def["__saved_model_init_op"].outputs.values()
-            }
-        for key in filter(meta.collection_def.__contains__, _SETUP_COLLECTIONS):
-            names = names or set(meta.collection_def[key].node_list.value)
-    names = {parse_tensor(name)[0] for name in names}
-    return [node for node in graph.nodes if node.name in names] or [
-        node
-        for node in graph.nodes
-        if node.op.startswith(("InitializeTable", "LookupTableImport"))
-        and not any(other.op == "RestoreV2" for other in upstream([node]))
-    ]
-
-
-def bind_assets(graph: Graph) -> dict[Node, str]:
-    """The loader feeds each asset's path. Returns the constants that now hold them."""
-    meta, folder = graph.origin.meta, os.path.dirname(graph.origin.path or "")
-    if meta is None:
-        return {}
-    assets = list(meta.asset_file_def)
-    if not assets and "saved_model_assets" in meta.collection_def:
-        packed = meta.collection_def["saved_model_assets"].any_list.value
-        assets = [schema.AssetFileDef.FromString(item.value) for item in packed]
-    paths = {
-        parse_tensor(a.tensor_info.name)[0]: os.path.join(folder, "assets", a.filename)
-        for a in assets
-    }
-    bound = {node: paths[node.name] for node in graph.nodes if node.name in paths}
-    for node, path in bound.items():
-        node.become("Const", (), const_attrs(np.array(os.fsencode(path), object), STRING))
-    for node in graph.nodes:  # TF2 keeps each path in a variable that no checkpoint holds.
-        if node.op == "AssignVariableOp" and node.inputs[1].node in bound:
-            variable = source_of(graph.library, node.inputs[0]).node
-            bound[variable] = bound[node.inputs[1].node]
-            node.become("NoOp")
-    return bound

@@ -1,15 +1,12 @@
 from typing import Annotated
 
-from graphtool.analysis.interface import CONTROL_RESULT
 from graphtool.analysis.order import topological
 from graphtool.analysis.selection import require_functions
-from graphtool.analysis.shapes import OUTPUT_SHAPES
 from graphtool.errors import GraphError, listing, quoted
-from graphtool.ir.attrs import NO_ATTRS, Attr
-from graphtool.ir.function import RESOURCE_ID, Function
+from graphtool.ir.attrs import NO_ATTRS
 from graphtool.ir.graph import Graph
 from graphtool.ir.names import NamePool, is_legal, legal
-from graphtool.ir.node import Node
+from graphtool.rewrite.boundary import RETVAL_SUFFIX, spell_out_signature
 from graphtool.rewrite.calls import require_numbered_ports
 from graphtool.rewrite.cleanup import remove_unused_functions
 from graphtool.rewrite.naming import set_name
@@ -37,15 +34,14 @@ def from_function(
     if not order:
         raise GraphError(f"function {quoted(name)} has no arguments, outputs or nodes")
     require_numbered_ports(function, order)
-    _number_boundary(function)
-    _mark_control_results(function)
+    spell_out_signature(function)
 
     pool = NamePool(
         node.name for node in order if is_legal(node.name) and node not in function.results
     )
     for node in order:
         if node in function.results:
-            node.name = pool.fresh(legal(f"{node}_RetVal"))
+            node.name = pool.fresh(legal(node.name + RETVAL_SUFFIX))
         elif not is_legal(node.name):
             set_name(node, pool.fresh(legal(node.name)))
     graph.nodes = function.nodes
@@ -57,29 +53,3 @@ def from_function(
         graph.explain(
             f"a graph has no place for the function's attrs: {listing(sorted(function.attrs))}"
         )
-
-
-def _number_boundary(function: Function) -> None:
-    for index, arg in enumerate(function.args):
-        arg.attrs = arg.attrs.updated(
-            function.arg_attrs.get(index, NO_ATTRS).annotations(), index=Attr.of(i=index)
-        )
-        arg.attrs = arg.attrs.where(_holds_in_a_graph)
-        if index in function.resource_ids:
-            arg.attrs = arg.attrs.updated({RESOURCE_ID: Attr.of(i=function.resource_ids[index])})
-    for index, result in enumerate(function.results):
-        result.attrs = result.attrs.updated(index=Attr.of(i=index))
-
-
-def _holds_in_a_graph(key: str, attr: Attr) -> bool:
-    return key != "_class" and (key != OUTPUT_SHAPES or bool(attr.value.list.shape))
-
-
-def _mark_control_results(function: Function) -> None:
-    labels: dict[Node, list[bytes]] = {}
-    for label, node in sorted(function.control_results.items()):
-        labels.setdefault(node, []).append(label.encode())
-    for node in labels.keys() - set(function.nodes):
-        raise GraphError(f"the function's control_ret names the missing node {quoted(node)}")
-    for node, own in labels.items():
-        node.attrs = node.attrs.updated({CONTROL_RESULT: Attr.list_of(s=own)})

@@ -1,10 +1,6 @@
-from graphtool.analysis.interface import (
-    chosen_fetches,
-    fetchable_sinks,
-    protected,
-    require_one_signature,
-)
+from graphtool.analysis.interface import chosen_fetches, protected, require_one_signature
 from graphtool.analysis.reach import upstream
+from graphtool.analysis.sinks import fetchable_sinks
 from graphtool.ir.graph import Graph
 from graphtool.rewrite.cleanup import prune_functions
 from graphtool.steps import transform

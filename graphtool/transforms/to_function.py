@@ -12,15 +12,12 @@ from graphtool.analysis.interface import (
 )
 from graphtool.analysis.order import topological
 from graphtool.analysis.reach import closure, upstream
-from graphtool.analysis.shapes import OUTPUT_SHAPES, known_shape, shapes_attr
 from graphtool.errors import GraphError, quoted
-from graphtool.ir.attrs import type_attrs
-from graphtool.ir.dtypes import RESOURCE, is_ref
-from graphtool.ir.function import RESOURCE_ID, Function
 from graphtool.ir.graph import Graph
-from graphtool.ir.node import CONTROL, Node, Port, copy_nodes
+from graphtool.ir.node import CONTROL, Node, Port
 from graphtool.ir.ops import ARGS, PLACEHOLDERS, RETVALS
-from graphtool.rewrite.calls import make_call, make_function, require_new_function_name, tensor_type
+from graphtool.rewrite.boundary import function_of, is_result
+from graphtool.rewrite.calls import make_call, require_new_function_name
 from graphtool.rewrite.naming import share_state
 from graphtool.rewrite.placeholders import cut
 from graphtool.steps import Option, transform
@@ -34,9 +31,8 @@ def to_function(
 
     The signature is the _Arg and _Retval nodes in index order, or else the feeds and fetches. A
     fetch without outputs is a control output, so every call runs it. Feeds and fetches keep their
-    names, an inner feed becomes a Placeholder as in prune, and initializers stay outside.
-    Other nodes that no fetch needs go, unless the graph has
-    _Retval nodes.
+    names, an inner feed becomes a Placeholder as in prune, and initializers stay outside. Other
+    nodes that no fetch needs go, unless the graph has _Retval nodes.
 
     Example: graphtool to-function model.pb --name predict --fetch logits -o wrapped.pb
     """
@@ -48,8 +44,10 @@ def to_function(
     effects = Effects(graph.library).of(graph)
     demand = Demand(graph, order, ends, effects)
     retvals = by_index([node for node in order if node.op in RETVALS])
-    for retval in set(retvals).intersection(control for node in order for control in node.controls):
-        raise GraphError(f"a node waits for the retval {quoted(retval)}, as none in a function can")
+    if awaited := [c for node in order for c in node.controls if c.op in RETVALS]:
+        raise GraphError(
+            f"a node waits for the retval {quoted(awaited[0])}: none in a function can"
+        )
     fetches = list(dict.fromkeys([*(node.out(CONTROL) for node in retvals), *ends.fetches]))
     initializers = [] if retvals else demand.initializers
     if not chosen_fetches(graph):
@@ -62,12 +60,11 @@ def to_function(
     for node in inside:
         if effects.get(node) is Effect.HANDLE and (node in outside or not retvals):
             share_state(graph.library, node)
-    function = _make_function(graph, name, inside, fed, fetches)
+    function = function_of(graph, name, inside, fed, fetches, effects)
 
     names = graph.name_pool()
     names.taken &= {node.name for node in (*outside, *fetched)}
-    call = make_call(names.fresh(name), function, fed)
-    graph.nodes.append(call)
+    call = graph.add(make_call(names.fresh(name), function, fed))
     _hand_over(graph, call, fetches, outside)
     graph.retain({*outside, *fetched, call})
 
@@ -117,83 +114,10 @@ def _cut_at_feeds(
     return list(fed), [n for n in order if n in needed and n.op not in RETVALS and not is_input(n)]
 
 
-def _make_function(
-    graph: Graph, name: str, inside: list[Node], fed: list[Port], fetches: list[Port]
-) -> Function:
-    library, names = graph.library, graph.name_pool()
-    copies = copy_nodes(inside)
-    stand_ins = {port: Node("", "").out() for port in fed}
-    heirs = {port.node: stand_in.node for port, stand_in in stand_ins.items()} | copies
-
-    def tensor(port: Port) -> Port:
-        return stand_ins.get(port) or copies[port.node].out(port.index)
-
-    for node, copy in copies.items():
-        copy.inputs = tuple(map(tensor, node.inputs))
-        copy.controls = tuple(map(heirs.__getitem__, node.controls))
-        copy.colocated_with = tuple(filter(None, map(heirs.get, node.colocated_with)))
-        copy.attrs = copy.attrs.without(CONTROL_RESULT)
-    body, results, control_results = list(copies.values()), [], {}
-    for fetch in fetches:
-        node = fetch.node
-        if node.op not in RETVALS and fetch.index == CONTROL:
-            mark = node.attrs.get(CONTROL_RESULT)
-            for label in (mark and mark.value.list.s) or [node.name.encode()]:
-                control_results[label.decode(errors="replace")] = heirs[node]
-            continue
-        is_retval = node.op in RETVALS
-        source, waits = (node.inputs[0], node.controls) if is_retval else (fetch, ())
-        dtype, result = tensor_type(library, source, [node]), tensor(source)
-        if waits or is_ref(library.dtype(source)):  # A result can hold neither.
-            controls = tuple(map(heirs.__getitem__, waits))
-            body.append(
-                Node(
-                    names.fresh(f"{node}/value"), "Identity", (result,), type_attrs(dtype), controls
-                )
-            )
-            result = body[-1].out()
-        results.append(
-            (node.name.removesuffix("_RetVal") if is_retval else str(fetch), dtype, result)
-        )
-
-    args = [(str(port), tensor_type(library, port, inside), stand_ins[port]) for port in fed]
-    function = make_function(
-        library,
-        name,
-        body,
-        args,
-        results,
-        control_results,
-        Effects(library).of(Graph(body, library)),
-    )
-    arg_of = {stand_ins[port].node: arg for port, arg in zip(fed, function.args, strict=True)}
-    function.redirect({}, arg_of)
-    for node in body:
-        node.colocated_with = tuple(arg_of.get(target, target) for target in node.colocated_with)
-    for position, port in enumerate(fed):
-        _describe_arg(graph, function, position, port)
-    return function
-
-
-def _describe_arg(graph: Graph, function: Function, position: int, port: Port) -> None:
-    is_input = port.node.op in ARGS or port.node.op in PLACEHOLDERS
-    attrs = port.node.attrs.where(
-        lambda key, _: is_input and key.startswith("_") and key != CONTROL_RESULT
-    )
-    shape = known_shape(graph, port)
-    if shape is not None and function.signature.input_arg[position].type != RESOURCE:
-        attrs = attrs.updated({OUTPUT_SHAPES: shapes_attr([shape])})
-    if RESOURCE_ID in attrs:
-        function.resource_ids[position] = attrs[RESOURCE_ID].value.i
-    if attrs := attrs.without(RESOURCE_ID):
-        function.arg_attrs[position] = attrs
-
-
 def _hand_over(graph: Graph, call: Node, fetches: list[Port], outside: set[Node]) -> None:
     """Each fetched node takes its values from the call, unless the outside needs it as it is."""
-    tensors = [port for port in fetches if port.index != CONTROL or port.node.op in RETVALS]
     outputs: dict[Node, dict[int, Port]] = {port.node: {} for port in fetches}
-    for index, port in enumerate(tensors):
+    for index, port in enumerate(filter(is_result, fetches)):
         outputs[port.node][max(port.index, 0)] = call.out(index)
     for node, ports in outputs.items():
         if node in outside:
