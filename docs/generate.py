@@ -15,7 +15,7 @@ INTRO = [
     "standard input. Its content decides, never its extension. A transform writes a canonical "
     "GraphDef: to standard output in the input's encoding, unless -o or -i is given.",
     "Feeds and fetches default to the SavedModel's signature, else to the _Arg and _Retval nodes, "
-    "else to the placeholders and every sink. A signature's keys work as names too.",
+    "else to the placeholders and every sink. --feed and --fetch also take a signature's keys.",
     "The exit code is 0 when done; 1 for bad input, a refused transform, faults found by check or "
     "differences found by diff; and 2 for bad usage, or any trouble in diff.",
 ]

@@ -10,14 +10,17 @@ from tests.support.judge import (
     assert_same,
     assign,
     building,
+    config,
     functions,
     handle,
+    imported,
     nodes,
     placeholder,
     read,
     run,
     slowly,
     tf,
+    v1,
 )
 
 RUNS = [(["init"], {}), *[(["y:0"], {"x:0": 1}), (["state:0"], {})] * 3]
@@ -69,6 +72,13 @@ def test_each_chain_gets_a_token_and_the_writes_still_happen(inlined):
     assert_same(original, result, *RUNS)
     assert apply(result, "control-to-data") == result
     assert_same(original, apply(result, "run", "inline", "reduce-control-edges"), *RUNS)
+
+
+def test_grappler_keeps_the_tokens_even_before_it_lowers_the_loop():
+    options = config("default")
+    options.graph_options.rewrite_options.function_optimization = 2  # Off.
+    with v1.Session(graph=imported(apply(looping(), "control-to-data")), config=options) as session:
+        assert [session.run(*each) for each in RUNS[:3]][2][0].tolist() == [5, 10]
 
 
 def test_tensorflows_pass_adds_as_many_tokens():

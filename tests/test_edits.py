@@ -65,6 +65,40 @@ def test_bind_checks_shapes_and_removes_a_default():
     assert ops(result) == ["Const", "Neg"] and value(result, "y:0") == -4
 
 
+def test_binding_an_inner_tensor_keeps_a_write_that_others_wait_for():
+    with building() as graph:
+        count = v1.get_variable("n", initializer=0.0, use_resource=False)
+        with after(v1.assign_add(count, 1.0)):
+            inner = tf.sin(placeholder("x"), name="m")
+        with after(inner):
+            tf.negative(placeholder("z"), name="y")
+    runs = (["n/Assign"], {}), (["y:0"], {"x:0": 1, "z:0": 1}), (["n:0"], {})
+    assert_same(graph, apply(graph, "bind", "--set=m=3"), *runs, modes=["raw"])
+
+
+def test_a_renamed_temporary_variable_is_still_found():
+    with building() as graph:
+        scratch = tf.raw_ops.TemporaryVariable(shape=[], dtype=tf.float32, name="t")
+        tf.raw_ops.DestroyTemporaryVariable(ref=v1.assign(scratch, 2.0), var_name="t", name="y")
+    assert value(apply(graph, "rename", "--set=t=u"), "y:0") == 2
+
+
+def test_set_shape_does_not_pin_a_tensor_that_grows_in_a_loop():
+    with building() as graph:
+        grow = [
+            lambda t: tf.size(t) < 9,
+            lambda t: [tf.concat([t, t], 0)],
+            [placeholder("x", shape=[None])],
+        ]
+        tf.reshape(tf.while_loop(*grow)[0], [4, 4], name="y")
+    assert_same(
+        graph,
+        apply(graph, "set-shape", "--set=x=2"),
+        (["y:0"], {"x:0": [1, 2]}),
+        modes=["default", "raw"],
+    )
+
+
 def test_rename_swaps_and_follows_scopes_and_colocation():
     with building() as graph:
         a = tf.sin(placeholder("x"), name="s/a")

@@ -122,6 +122,13 @@ def test_feeds_and_variables_stay_outside():
     ).keys()
 
 
+def test_a_call_is_not_named_so_that_inlining_it_would_repeat_a_name():
+    with building() as graph:
+        tf.sin(tf.sin(placeholder("x"), name="a"), name="f/a")
+    result = encapsulated(graph, (["f/a:0"], {"x:0": 1}), options=["--match=a", "--name=f"])
+    assert nodes(result)["f/a"].input == ["f_0"]
+
+
 def test_a_path_that_leaves_and_returns_is_refused():
     with building() as graph:
         outside = tf.sin(tf.sin(placeholder("x"), name="g/a"), name="outside")

@@ -197,6 +197,12 @@ def test_integers_wrap_and_what_is_undefined_stays():
     assert not folds(lambda: tf.maximum(float("nan"), 1.0))
 
 
+def test_subnormal_numbers_are_zero():
+    assert folds(lambda: tf.exp(-100.0) > 0) and folds(lambda: tf.constant(1e-40) * 1e10)
+    empty = graphs.const("c", "", [0, 2**62, 4]) + graphs.unary("y", "c")
+    assert ops(apply(empty, "fold-constants")) == ["Const", "Neg"]
+
+
 def test_strings_and_shapes():
     assert folds(lambda: tf.concat([tf.constant([b"a\0"]), tf.fill([2], b"")], 0)[0])
     assert folds(lambda: tf.raw_ops.Shape(input=placeholder("x", shape=[2, 3]))[1] * 2)

@@ -17,6 +17,7 @@ from tests.support.judge import (
     np,
     ops,
     placeholder,
+    refusal,
     run,
     tf,
     v1,
@@ -149,6 +150,9 @@ def test_keys_follow_the_restore_op_or_else_the_names(tmp_path):
         value(apply(plain, "freeze", "--fetch=y", "--checkpoint", tmp_path / "model.index"), "y:0")
         == 4
     )
+    with graph.as_default():
+        v1.train.Saver()
+    assert "disagree on its key" in refusal(graph, "freeze", "--fetch=y", "--checkpoint", tmp_path)
     steps = "prune", "rename", "--set=a=c", "freeze", "--fetch=y"
     assert value(succeed("run", tmp_path / "model.meta", *steps), "y:0") == -4
 
@@ -230,9 +234,34 @@ def test_a_lookup_table_keeps_its_initializer(tmp_path, from_file):
         serve.get_concrete_function(tf.TensorSpec((), tf.string, "word")),
     )
     (tmp_path / "words").unlink()
-    result = cli("run", tmp_path / "export", "freeze", "simplify")
-    assert 'run "init_all_tables" once' in result.err and ("asset file" in result.err) == from_file
-    assert run(result.out, [(["init_all_tables"], {}), (["id:0"], {"word:0": "b"})])[1] == [11]
+    export, runs = tmp_path / "export", [(["init_all_tables"], {}), (["id:0"], {"word:0": "b"})]
+    for steps in ("freeze simplify", "simplify freeze", "rename --set=NoOp=ready freeze"):
+        result = cli("run", export, *steps.split())
+        assert 'run "init_all_tables" once' in result.err
+        assert ("asset file" in result.err) == from_file
+        assert (
+            run(result.out, runs)[1]
+            == run(apply(result.out, "simplify", "--fetch=id"), runs)[1]
+            == [11]
+        )
+    error = fail("run", export, "prune", "freeze")
+    assert "nothing is left to fill" in error and "freeze first" in error
+    assert "NoOp" in nodes(as_def(succeed("to-function", export, "--name=f")))
+
+
+def test_a_variable_that_the_loader_changes_is_refused(tmp_path):
+    with building(), v1.Session() as session:
+        count = variable("v", 1.0)
+        signature = v1.saved_model.predict_signature_def(
+            {"x": (x := placeholder("x"))}, {"y": x * count}
+        )
+        session.run(count.initializer)
+        builder = v1.saved_model.Builder(str(tmp_path / "m"))
+        builder.add_meta_graph_and_variables(
+            session, ["serve"], {"s": signature}, main_op=tf.group(count.assign_add(5.0))
+        )
+        builder.save()
+    assert 'cannot freeze "v"' in fail("freeze", tmp_path / "m")
 
 
 def test_names_are_the_signatures_keys(tmp_path):

@@ -78,6 +78,16 @@ def test_default_fetches_do_not_gain_effects():
     assert "would then also run" in refusal(counter(), "to-function", "--name=f")
 
 
+def test_an_effect_before_an_inner_feed_runs_once():
+    with building() as graph:
+        variable = handle("v")
+        assign(variable, 0.0, "init")
+        with after(add_to(variable, placeholder("x"), "add")):
+            tf.add(tf.sin(read(variable, "y"), name="fed"), 1, name="z")
+    result = apply(graph, "to-function", "--name=f", "--feed=x,fed", "--fetch=y,z")
+    assert_same(graph, result, INIT, *[(["y:0", "z:0"], {"x:0": 1, "fed:0": 5})] * 2, modes=["raw"])
+
+
 def test_inner_feeds_and_ports():
     with building() as graph:
         parts = tf.unstack(tf.sin(placeholder("x", shape=[2]), name="inner"), name="parts")
@@ -104,6 +114,30 @@ def test_the_two_are_inverses():
     assert (later.ret, later.arg_attr.keys()) == (before.ret, before.arg_attr.keys())
     assert apply(closed, "from-function", "--name=f") == opened
     imported(opened)
+
+
+@pytest.mark.parametrize("step", ["inline", "simplify", "encapsulate --match=* --name=g"])
+def test_control_outputs_outlast_steps_in_between(step):
+    bump = tf.function(lambda variable, x: add_to(variable, x, "add") and None, autograph=False)
+    with building() as graph:
+        tf.function(lambda v, x: (bump(v, x), -x)[1], autograph=False)(
+            handle("v"), placeholder("x")
+        )
+    name = nodes(graph.as_graph_def())["StatefulPartitionedCall"].attr["f"].func.name
+    steps = "from-function", f"--name={name}", *step.split(), "to-function", "--name=f"
+    before = functions(graph.as_graph_def())[name].control_ret
+    assert functions(apply(graph, "run", *steps))["f"].control_ret.keys() == before.keys() != set()
+
+
+def test_what_one_call_cannot_do_is_refused():
+    with building() as graph:
+        drawn = tf.random.uniform([1])
+        tf.subtract(v1.placeholder_with_default(drawn, [1]), drawn, name="y")
+        tf.sin(
+            tf.raw_ops.Switch(data=placeholder("x"), pred=placeholder("p", tf.bool))[1], name="t"
+        )
+    assert "would run twice" in refusal(graph, "to-function", "--name=f", "--fetch=y")
+    assert '"t" is dead' in refusal(graph, "to-function", "--name=f", "--fetch=t")
 
 
 def test_a_function_becomes_a_graph_that_runs():

@@ -95,6 +95,22 @@ def test_an_unused_argument_still_runs_its_effect():
     inlined(graph, (["n/Assign"], {}), Y, (["n:0"], {}), modes=["raw"])
 
 
+def test_a_wait_for_an_inner_if_survives_beside_its_data_edge():
+    @tf.function(autograph=False)
+    def maybe(variable, x):
+        return tf.cond(x > 0, lambda: (add_to(variable, x, "add"), x)[1], lambda: x), x
+
+    with building() as graph:
+        variable = handle("v")
+        assign(variable, 1.0, "init"), read(variable, "state")
+        first, second = maybe(variable, placeholder("x"))
+        tf.sin(first, name="y"), tf.sin(second, name="z")
+    result = apply(graph, "run", "inline", "simplify")
+    assert_same(
+        graph, result, INIT, Y, (["z:0"], Y[1]), (["state:0"], {}), modes=["raw", "default"]
+    )
+
+
 def with_call(name, make):
     """A graph with v1 control flow, around a call of a function that gives a constant."""
     with building(v1_flow=True) as graph:

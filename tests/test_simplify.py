@@ -234,6 +234,13 @@ def test_what_cannot_fold_stays(tail):
     assert apply(graph, "fold-batch-norms") == apply(graph, "convert")
 
 
+def test_weights_that_would_underflow_stay():
+    with building() as graph:
+        small = tf.constant([[1e-4]], tf.half)
+        tf.multiply(tf.matmul(placeholder("x", tf.half, [1, 1]), small), small, name="y")
+    assert "Mul" in ops(apply(graph, "fold-batch-norms"))
+
+
 def test_a_shared_weight_is_not_changed_under_its_other_reader():
     with building() as graph:
         x, weights = placeholder("x", shape=[1, 2]), tf.constant(numbers(2, 2))

@@ -18,7 +18,14 @@ Unit = TypeVar("Unit", bound=Hashable)
 ANYTHING = -1
 _DECLARED_FEEDS = 1  # One bit for them all: a run that feeds anything feeds every one.
 _SCRATCH = ("TensorArray", "Stack", "Random")  # Effects that no variable or later run depends on.
-_INITIALIZERS = ("Assign", "AssignVariableOp", "InitializeTable", "LookupTableImport")
+_INITIALIZERS = (
+    "Assign",
+    "AssignVariableOp",
+    "InitializeTable",
+    "LookupTableImport",
+    "InitializeTableFromTextFile",
+    "MakeIterator",
+)
 
 
 class Demand:

@@ -116,7 +116,9 @@ def has_private_state(library: Library, node: Node) -> bool:
     if "shared_name" in signature.attr_names:
         is_named = values.get("shared_name"), values.get("use_node_name_sharing")
         return not any(value and (value.s or value.b) for value in is_named)
-    return any(values[key].i for key in ("seed", "seed2") if key in values)
+    return node.op == "TemporaryVariable" or any(
+        values[key].i for key in ("seed", "seed2") if key in values
+    )
 
 
 def is_handle(dtype: int) -> bool:

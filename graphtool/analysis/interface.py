@@ -4,16 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from graphtool.analysis.sinks import fetchable_sinks, likely_outputs
-from graphtool.errors import GraphError, counted, listing, no_such, quoted
+from graphtool.errors import GraphError, counted, listing, quoted
 from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
-from graphtool.ir.node import CONTROL, Node, Port
+from graphtool.ir.node import CONTROL, CONTROL_RESULT, Node, Port
 from graphtool.ir.ops import ARGS, PLACEHOLDERS, RETVALS
 from graphtool.ir.order import sorted_by_name
 from graphtool.ir.references import parse_tensor
-
-# Marks a function's control results in a plain graph, which has no field for them.
-CONTROL_RESULT = "_control_result"
 
 
 class Interface(NamedTuple):
@@ -130,7 +127,7 @@ def resolve(graph: Graph, names: Sequence[str]) -> list[Port]:
     ports = []
     for name, index in parsed:
         if (node := found.get(name)) is None:
-            raise no_such("node", name, graph.by_name(), "graphtool nodes lists them all")
+            raise graph.no_such_node(name)
         types = graph.library.output_types(node)
         if node.op in RETVALS or (index is None and types == ()):
             index = CONTROL
@@ -141,8 +138,9 @@ def resolve(graph: Graph, names: Sequence[str]) -> list[Port]:
     return list(dict.fromkeys(ports))
 
 
-def resolve_input(graph: Graph, name: str) -> Port:
-    """A tensor by its name, or by its key among the signature's inputs."""
-    by_key = graph.origin.chosen_signature.inputs
+def resolve_key(graph: Graph, name: str) -> Port:
+    """A tensor by its name, or by its key in the signature."""
+    inputs, outputs = graph.origin.chosen_signature
+    by_key = outputs | inputs
     is_key = name in by_key and all(node.name != name for node in graph.nodes)
     return resolve(graph, [by_key[name] if is_key else name])[0]

@@ -41,13 +41,18 @@ def _scalar(array: Array) -> int:
     return int(array)
 
 
+def _flushed(x: Any) -> Any:
+    """TensorFlow's arithmetic takes subnormal numbers for zero."""
+    return x * (np.abs(x) >= np.finfo(x.dtype).tiny) if x.dtype.kind == "f" else x
+
+
 def _elementwise(kinds: str, function: Callable[..., Any]) -> Kernel:
     """For inputs of these numpy kinds: Float, signed Integer, Unsigned, Bool."""
 
     def kernel(job: Job, *inputs: Array) -> Any:
         _require(all(array.dtype.kind in kinds for array in inputs))
         job.reserve(np.broadcast_shapes(*(array.shape for array in inputs)))
-        return function(*inputs)
+        return _flushed(function(*map(_flushed, inputs)))
 
     return kernel
 

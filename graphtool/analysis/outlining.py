@@ -183,7 +183,8 @@ class Outlining:
         acting = [node for node in group.members if self.effects.get(node, 0) >= Effect.WRITE]
         outputs = [*group.results, *(node.out(CONTROL) for node in group.controls_out)]
         hint = (
-            "select the whole conditional, from its Switches to its Merges, or part of one branch"
+            "select the whole conditional, from its Switches to its Merges, or part of one branch; "
+            "prune first if other nodes, such as gradients, read its inside"
         )
         for port in (*outputs, *(node.out(CONTROL) for node in acting)):
             if missing := call - liveness.of(port):
@@ -221,5 +222,6 @@ def _cycle_error(cycle: list[Unit], order: list[Node], unit_of: Mapping[Unit, Un
     return refusal(
         cast(Group, cycle[0]),
         f"a path leaves it and comes back\n  {path_text(path)}",
-        "select the nodes on that path too, as one group: --match GLOB --match GLOB --name NAME",
+        "select the nodes on that path too, as one group: --match GLOB --match GLOB --name NAME; "
+        "but feeds, variables and ops on references can never move",
     )

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase, translate
 
+from graphtool.analysis.interface import resolve_key
 from graphtool.analysis.reach import closure
 from graphtool.errors import GraphError, listing, no_such, quoted
 from graphtool.ir.function import Function
@@ -12,7 +13,6 @@ from graphtool.ir.graph import Graph
 from graphtool.ir.node import Node
 from graphtool.ir.ops import builtin_ops
 from graphtool.ir.order import by_name
-from graphtool.ir.references import parse_tensor
 
 
 def matcher(globs: Sequence[str]) -> Callable[[str], object]:
@@ -46,7 +46,8 @@ def require_scopes(nodes: Sequence[Node], glob: str) -> dict[str, list[Node]]:
     if found := scopes(nodes, glob):
         return found
     known = {node.name[: slash.start()] for node in nodes for slash in re.finditer("/", node.name)}
-    raise no_such("scope", glob, known, "a scope is the start of node names, up to a slash")
+    hint = "a scope is the start of node names, up to a slash; inline those in functions first"
+    raise no_such("scope", glob, known, hint)
 
 
 def require_matches(nodes: Sequence[Node], globs: Sequence[str]) -> list[Node]:
@@ -110,4 +111,4 @@ def select(
 
 
 def _named(graph: Graph, names: Sequence[str]) -> list[Node]:
-    return [graph[parse_tensor(name)[0]] for name in names]
+    return [resolve_key(graph, name).node for name in names]

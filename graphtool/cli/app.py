@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any, NoReturn, get_args
 
 import typer
-from typer.core import TyperCommand, TyperGroup, TyperOption
+from typer.core import TyperCommand, TyperGroup
 
 from graphtool import __version__
 from graphtool.cli.adapter import function_command
@@ -66,6 +66,11 @@ class _Root(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> TyperCommand:
         return find_command(cmd_name)
 
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Options"):
+            formatter.write_dl([("--version", "Show the version."), ("-h, --help", "Show this.")])
+        self.format_commands(ctx, formatter)
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for topic, names in commands_by_topic().items():
             if names:
@@ -76,25 +81,13 @@ class _Root(TyperGroup):
                     )
 
 
-def _show_version(_context: object, _parameter: object, wanted: bool) -> None:
-    if wanted:
-        print_lines([f"graphtool {__version__}"])
-        raise typer.Exit
-
-
 def _invoke(arguments: list[str]) -> int:
-    version = TyperOption(
-        param_decls=["--version"],
-        is_flag=True,
-        is_eager=True,
-        expose_value=False,
-        callback=_show_version,
-        help="Show the version and exit.",
-    )
+    if arguments[:1] == ["--version"]:
+        print_lines([f"graphtool {__version__}"])
+        return 0
     root = _Root(
         name="graphtool",
         help=_HELP,
-        params=[version],
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )

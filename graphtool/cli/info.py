@@ -15,6 +15,7 @@ from graphtool.steps import Option
 
 Rows = list[tuple[str, ...]]
 _MOST_ROWS = 5
+_SHORT_NAME = 34
 _WIDEST_COLUMN = 40  # A longer name pushes only its own row to the right.
 
 
@@ -88,12 +89,17 @@ def _sections(summary: Info) -> Iterator[tuple[str, Rows]]:
     yield "Flow", _counts(summary["control_flow"], 12)
     yield "Devices", _counts(summary["devices"], 4)
     by_size = sorted(summary["function_nodes"].items(), key=lambda pair: -pair[1])
-    yield "Functions", _few([(name, counted(size, "node")) for name, size in by_size], 3)
+    yield "Functions", _few([(_short(name), counted(size, "node")) for name, size in by_size], 3)
     yield "Parameters", [(f"{summary['parameters']:,}",)]
     variables = sorted(summary["variables"], key=lambda v: -element_count(v["shape"] or ()))
-    yield "Variables", _few([(tensor["name"], _type(tensor)) for tensor in variables], 3)
-    largest = summary["largest_tensors"][:3]
-    yield "Largest", [(t["name"], _type(t), byte_size(t["bytes"])) for t in largest]
+    yield "Variables", _few([(_short(t["name"]), _type(t)) for t in variables], 3)
+    largest = [t for t in summary["largest_tensors"] if t["dtype"] != "string"][:3]
+    yield "Largest", [(_short(t["name"]), _type(t), byte_size(t["bytes"])) for t in largest]
+
+
+def _short(name: str) -> str:
+    """For names that nobody needs to copy. Their ends tell them apart."""
+    return name if len(name) <= _SHORT_NAME else f"...{name[3 - _SHORT_NAME :]}"
 
 
 def _type(tensor: Tensor) -> str:

@@ -17,6 +17,8 @@ from graphtool.ir.node import Node
 from graphtool.ir.order import by_name
 from graphtool.steps import NameFilter, OpFilter, Option, ScopeFilter
 
+_PICTURES = ("svg", "png", "pdf", "jpg", "jpeg", "gif")
+
 
 class Filters(NamedTuple):
     op: OpFilter = ()
@@ -179,7 +181,7 @@ def draw(
         raise GraphError("a drawing written here would destroy the graph", file=output)
     else:
         kind = os.path.splitext(output)[1][1:].lower()
-        write_file(output, [_render(dot, kind) if kind in ("svg", "png", "pdf") else dot])
+        write_file(output, [_render(dot, kind) if kind in _PICTURES else dot])
 
 
 def _render(dot: bytes, kind: str) -> bytes:

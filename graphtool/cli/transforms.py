@@ -58,7 +58,8 @@ def run(
     """Run several transforms, with one load and one write.
 
     The form is: run [INPUT] STEP [OPTIONS] STEP [OPTIONS] ... Steps are spelled like the commands,
-    and give the same bytes as a pipe of them. The options below hold for all steps.
+    and give the same bytes as a pipe of them. --feed and --fetch name tensors of the input, and
+    hold for all steps.
 
     Example: graphtool run model.pb strip-retvals prune --fetch logits -o small.pb
     """

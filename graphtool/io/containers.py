@@ -7,19 +7,29 @@ from collections.abc import Mapping, Sequence
 
 from graphtool.errors import GraphError, listing, printable, quoted
 from graphtool.ir.origin import ModelSignature
+from graphtool.ir.references import parse_tensor
 from graphtool.proto import schema, wire
 
 _GRAPH_FIELD = _META_GRAPHS_FIELD = 2
 _OBJECT_GRAPH_FIELD = 7  # Often large, and of no use to a graph tool.
+_INIT_OP = "__saved_model_init_op"
+_SETUP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 
 
 def saved_model_file(folder: str) -> str:
     for name in ("saved_model.pb", "saved_model.pbtxt"):
         if os.path.exists(path := os.path.join(folder, name)):
             return path
+    metas = (
+        sorted(name for name in os.listdir(folder) if name.endswith(".meta"))
+        if os.access(folder, os.R_OK)
+        else []
+    )
     raise GraphError(
         "this folder is not a SavedModel: it has no saved_model.pb or saved_model.pbtxt",
-        "name the folder that has one, or a graph file",
+        f"name a graph file, such as {quoted(os.path.join(folder, metas[-1]))}"
+        if metas
+        else "name the folder that has one, or a graph file",
         file=folder,
     )
 
@@ -61,6 +71,28 @@ def signatures(meta: schema.MetaGraphDef) -> dict[str, ModelSignature]:
         for key, signature in sorted(meta.signature_def.items())
         if not key.startswith("__saved_model_")  # The loader's own entries.
     }
+
+
+def setup_names(meta: schema.MetaGraphDef) -> list[str]:
+    choices = (
+        [[info.name for info in meta.signature_def[_INIT_OP].outputs.values()]]
+        if _INIT_OP in meta.signature_def
+        else []
+    )
+    choices += (
+        meta.collection_def[key].node_list.value[:]
+        for key in _SETUP_COLLECTIONS
+        if key in meta.collection_def
+    )
+    return [parse_tensor(name)[0] for name in next(filter(None, choices), ())]
+
+
+def assets(meta: schema.MetaGraphDef) -> dict[str, str]:
+    found = list(meta.asset_file_def)
+    if not found and "saved_model_assets" in meta.collection_def:
+        packed = meta.collection_def["saved_model_assets"].any_list.value
+        found = [schema.AssetFileDef.FromString(item.value) for item in packed]
+    return {parse_tensor(asset.tensor_info.name)[0]: asset.filename for asset in found}
 
 
 def choose_signature(signatures: Mapping[str, ModelSignature], key: str | None) -> str | None:

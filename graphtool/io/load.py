@@ -86,7 +86,12 @@ def _parse(
                 else [containers.open_meta_graph(data)]
             )
             meta, data = containers.choose_by_tags(parts, tags)
-            origin = origin._replace(meta=meta, signatures=containers.signatures(meta))
+            origin = origin._replace(
+                meta=meta,
+                signatures=containers.signatures(meta),
+                setup=containers.setup_names(meta),
+                assets=containers.assets(meta),
+            )
             op_defs = [*meta.meta_info_def.stripped_op_list.op, *op_defs]
         elif tags:
             raise GraphError("a GraphDef has no tags", "leave out --tags")

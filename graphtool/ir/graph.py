@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from graphtool.errors import no_such
+from graphtool.errors import GraphError, no_such
 from graphtool.ir.attrs import Attrs
 from graphtool.ir.library import Library
 from graphtool.ir.names import NamePool
@@ -44,7 +44,14 @@ class Graph:
         for node in self.nodes:
             if node.name == name:
                 return node
-        raise no_such("node", name, self.by_name())
+        raise self.no_such_node(name)
+
+    def no_such_node(self, name: str) -> GraphError:
+        error = no_such("node", name, self.by_name(), "graphtool nodes lists them all")
+        for function in self.library.functions:
+            if function is not self and name.partition("@")[0] in function.by_name():
+                error.hint = f"{function.title} has one: inline first, and look for its new name"
+        return error
 
     @property
     def title(self) -> str:

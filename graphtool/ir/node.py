@@ -12,6 +12,8 @@ from graphtool.ir.ops import builtin_defaults
 from graphtool.proto.schema import AttrValue, NodeDef
 
 CONTROL = -1  # The port that says only that a node has run.
+# The attr that marks a function's control results in a plain graph, which has no field for them.
+CONTROL_RESULT = "_control_result"
 
 
 class Port(NamedTuple):
@@ -78,6 +80,8 @@ class Node:
 
     def become(self, op: str, inputs: Iterable[Port] = (), attrs: Attrs = NO_ATTRS) -> None:
         """Turn into another op, with the same name, readers, control inputs and placement."""
+        if mark := self.attrs.get(CONTROL_RESULT):
+            attrs = attrs.updated({CONTROL_RESULT: mark})
         self.op, self.inputs, self.attrs = op, tuple(inputs), attrs
         self.forget_full_type()
 

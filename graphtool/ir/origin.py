@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ class Origin(NamedTuple):
     meta: MetaGraphDef | None = None  # Without its graph.
     signatures: Mapping[str, ModelSignature] = {}
     signature: str | None = None  # The key of the one in use.
+    setup: Sequence[str] = ()  # The nodes that the loader runs after restoring variables.
+    assets: Mapping[str, str] = {}  # The nodes that it feeds a path, each with its file's name.
 
     def is_file(self, path: str) -> bool:
         """Whether this is the file that was read, under whatever name."""

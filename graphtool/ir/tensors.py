@@ -93,6 +93,8 @@ def read_tensor(attr: Attr | None) -> Tensor | None:
     if header.tensor_shape.unknown_rank or len(shape) > _MOST_DIMENSIONS or min((0, *shape)) < 0:
         return None
     size, field = element_count(shape), _VALUE_FIELDS[kind.name]
+    if not size and element_count([max(length, 1) for length in shape]) > 1 << 48:
+        return None  # Empty as it is, numpy cannot shape it.
     content: Any = header.tensor_content
     is_whole = bool(content)
     if isinstance(attr, Weights):

@@ -2,14 +2,13 @@
 
 from collections.abc import Container, Mapping, Sequence
 
-from graphtool.analysis.interface import CONTROL_RESULT
 from graphtool.analysis.shapes import OUTPUT_SHAPES, known_shape, shapes_attr
 from graphtool.errors import GraphError, quoted
 from graphtool.ir.attrs import NO_ATTRS, Attr, type_attrs
 from graphtool.ir.dtypes import RESOURCE, is_ref
 from graphtool.ir.function import RESOURCE_ID, Function
 from graphtool.ir.graph import Graph
-from graphtool.ir.node import CONTROL, Node, Port, copy_subgraph
+from graphtool.ir.node import CONTROL, CONTROL_RESULT, Node, Port, copy_subgraph
 from graphtool.ir.ops import RETVALS
 from graphtool.ir.references import COLOCATION
 from graphtool.rewrite.calls import make_function, tensor_type

@@ -130,7 +130,7 @@ class Freezer:
                     *(("NoOp",) if node.op == "DisableCopyOnRead" else ("Const", (), TRUE_ATTRS))
                 )
             case _:
-                raise _refusal(node, value, "needs the variable itself, as one that writes it does")
+                raise _refusal(node, value, "writes it, or needs its handle")
 
     def _retype_call(self, node: Node, given: Values) -> Values:
         args = {position - first_argument(node): value for position, value in given.items()}

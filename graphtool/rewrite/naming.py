@@ -12,6 +12,7 @@ from graphtool.ir.references import parse_tensor
 _STATE_BY_NODE_NAME = frozenset({
     "Variable", "VariableV2", "Stage", "MapStage", "OrderedMapStage", "Batch", "BatchFunction",
     "Unbatch", "UnbatchGrad", "AddSparseToTensorsMap", "AddManySparseToTensorsMap",
+    "TemporaryVariable",
 })  # fmt: skip
 
 
@@ -19,8 +20,9 @@ def set_name(node: Node, name: str) -> None:
     """Rename a node, and keep it tied to the state that it had."""
     by_name = node.attrs.get("use_node_name_sharing")
     uses_name = node.op in _STATE_BY_NODE_NAME or (by_name and by_name.value.b)
-    if uses_name and name != node.name and not node.attr("shared_name").s:
-        node.attrs = node.attrs.updated(shared_name=Attr.of(s=node.name.encode()))
+    key = "var_name" if node.op == "TemporaryVariable" else "shared_name"
+    if uses_name and name != node.name and not node.attr(key).s:
+        node.attrs = node.attrs.updated({key: Attr.of(s=node.name.encode())})
     node.name = name
 
 
@@ -43,5 +45,9 @@ def rename_nodes(graph: Graph, names: Mapping[Node, str]) -> None:
             new = tensor.removesuffix(":0").replace(old, new_names[old], 1)
             tensors[tensor.removesuffix(":0")] = new
     graph.rename_tensors(tensors)
+    graph.origin = graph.origin._replace(
+        setup=[new_names.get(name, name) for name in graph.origin.setup],
+        assets={new_names.get(name, name): file for name, file in graph.origin.assets.items()},
+    )
     for node, name in names.items():
         set_name(node, name)

@@ -7,7 +7,7 @@ from graphtool.analysis.shapes import OUTPUT_SHAPES, known_shape, shapes_attr
 from graphtool.ir.dtypes import RESOURCE
 from graphtool.ir.graph import Graph
 from graphtool.ir.names import NamePool, legal
-from graphtool.ir.node import Node, Port
+from graphtool.ir.node import CONTROL_RESULT, Node, Port
 from graphtool.ir.placement import group_devices, release_colocation
 from graphtool.rewrite.calls import make_call, make_function, tensor_type
 
@@ -63,7 +63,8 @@ def _outline_group(
 
     for node, count in group.fetched.items():
         kept = [node.out(index) for index in range(count)]
-        alias = graph.add(Node(old_names[node], "", device=node.device))
+        alias = graph.add(Node(old_names[node], "", attrs=node.attrs, device=node.device))
+        node.attrs = node.attrs.without(CONTROL_RESULT)
         alias.forward(map(ports.__getitem__, kept), (tensor_type(library, port) for port in kept))
         if not kept or node in group.controls_out:
             alias.controls = (call,)

@@ -8,7 +8,7 @@ from graphtool.analysis.effects import is_handle
 from graphtool.analysis.reach import upstream
 from graphtool.analysis.resources import source_of, state_key, state_name
 from graphtool.analysis.shapes import fits_shape, variable_type
-from graphtool.errors import GraphError, printable, quoted
+from graphtool.errors import GraphError, listing, printable, quoted
 from graphtool.io.checkpoint import Checkpoint, find_prefix
 from graphtool.io.load import load
 from graphtool.io.save import too_large
@@ -22,9 +22,9 @@ from graphtool.ir.order import sorted_by_name
 from graphtool.ir.references import parse_tensor
 from graphtool.ir.tensors import Array, const_attrs, read_tensor
 from graphtool.proto.wire import MOST_BYTES
+from graphtool.rewrite.assets import path_attrs
 from graphtool.rewrite.cleanup import remove_unused_functions
 from graphtool.rewrite.inlining import inline_calls
-from graphtool.rewrite.setup import path_attrs
 
 
 class Saved(NamedTuple):
@@ -59,13 +59,20 @@ def read_variables(
     return values
 
 
-def _saved_as(variable: Node, plan: Mapping[Hashable, Saved]) -> Saved:
+def _saved_as(variable: Node, plan: Mapping[Hashable, set[Saved]]) -> Saved:
     """Without a restore op to follow, the key is the variable's name, as a v1 Saver has it."""
     if not plan:
         return Saved((state_name(variable) or (b"", variable.name.encode()))[1])
     if state_key(variable) not in plan:
         raise GraphError("the graph's restore op gives it no value, as with a local variable")
-    return plan[state_key(variable)]
+    first, *others = sorted(plan[state_key(variable)])
+    if others:
+        keys = listing(saved.key.decode(errors="replace") for saved in (first, *others))
+        raise GraphError(
+            f"its restore ops disagree on its key: {keys}",
+            "freeze the .meta file, which says which one counts",
+        )
+    return first
 
 
 def _checked(variable: Node, array: Array, dtype: int) -> Attrs:
@@ -80,7 +87,7 @@ def _checked(variable: Node, array: Array, dtype: int) -> Attrs:
     return const_attrs(array, dtype)
 
 
-def _restore_plan(graph: Graph) -> dict[Hashable, Saved]:
+def _restore_plan(graph: Graph) -> dict[Hashable, set[Saved]]:
     """Which key fills which state, as the restore op of the graph's file has it.
 
     The file is read again, because earlier steps may have pruned that op away.
@@ -95,16 +102,16 @@ def _restore_plan(graph: Graph) -> dict[Hashable, Saved]:
         whole.retain(upstream(roots))
     remove_unused_functions(whole)
     inline_calls(whole)
-    library, plan = whole.library, {}
+    library = whole.library
+    plan: dict[Hashable, set[Saved]] = {}
     for node in whole.ordered():
         if len(node.inputs) > 1 and is_handle(library.dtype(node.inputs[0])):
             restore, index = source_of(library, node.inputs[1])
             if restore.op == "RestoreV2":
                 keys, parts = (_strings(library, port) for port in restore.inputs[1:3])
                 if index < min(len(keys), len(parts)):
-                    plan[state_key(source_of(library, node.inputs[0]).node)] = Saved(
-                        keys[index], parts[index]
-                    )
+                    state = state_key(source_of(library, node.inputs[0]).node)
+                    plan.setdefault(state, set()).add(Saved(keys[index], parts[index]))
     return plan
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from graphtool.analysis.interface import resolve
-from graphtool.errors import quoted
+from graphtool.errors import listing, quoted
 from graphtool.ir.graph import Graph
 from graphtool.ir.names import NamePool, legal
 from graphtool.ir.node import CONTROL, Node, Port
@@ -35,8 +35,10 @@ def name_by_keys(graph: Graph) -> None:
     graph.origin = graph.origin._replace(signatures={}, signature=None)
     for kind, named in (("input", inputs), ("output", outputs)):
         for node, key in named.items():
-            report = graph.explain if node.name == key else graph.tell
-            report(f"{kind} {quoted(key)} is {quoted(node)}")
+            if node.name != key:
+                graph.tell(f"{kind} {quoted(key)} is {quoted(node)}")
+        if named:
+            graph.explain(f"the {kind}s are {listing(named)}")
 
 
 def _with_keys(

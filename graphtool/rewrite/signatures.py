@@ -9,7 +9,7 @@ from graphtool.ir.attrs import Attr, Attrs
 from graphtool.ir.function import Function
 from graphtool.ir.graph import Graph
 from graphtool.ir.names import NamePool
-from graphtool.ir.node import Node, copy_nodes
+from graphtool.ir.node import CONTROL_RESULT, Node, copy_nodes
 from graphtool.rewrite.cleanup import dropping_unreachable_functions
 
 Change = TypeVar("Change", bound=Hashable)
@@ -62,6 +62,7 @@ def stand_behind(
     Its consumers notice nothing. The name goes with the work, unless `keep_name` is set.
     """
     worker = body.add(copy_nodes([front])[front])
+    worker.attrs = worker.attrs.without(CONTROL_RESULT)
     ports = list(map(worker.out, outputs))
     front.forward(ports, map(body.library.dtype, ports))
     front.controls = (worker,)

@@ -5,26 +5,26 @@ from typing import Annotated
 
 import numpy as np
 
-from graphtool.analysis.effects import Effects
-from graphtool.analysis.interface import resolve, resolve_input
+from graphtool.analysis.interface import chosen_fetches, protected, resolve, resolve_key
+from graphtool.analysis.reach import upstream
 from graphtool.analysis.shapes import fits_shape, known_shape
 from graphtool.errors import GraphError, quoted
 from graphtool.ir.attrs import Attrs
 from graphtool.ir.dtypes import STRING, dtype_name, shape_text
 from graphtool.ir.graph import Graph
-from graphtool.ir.node import CONTROL, Node, Port
+from graphtool.ir.node import CONTROL, Port
 from graphtool.ir.ops import ARGS
+from graphtool.ir.order import sinks
 from graphtool.ir.tensors import Array, const_attrs, numpy_type
 from graphtool.rewrite.calls import tensor_type
-from graphtool.rewrite.cleanup import sweeping
-from graphtool.rewrite.placeholders import close_index_gaps, require_feedable
+from graphtool.rewrite.placeholders import close_index_gaps, cut
 from graphtool.steps import Option, transform
 
 _JSON_WORDS = {"nan": "NaN", "inf": "Infinity"}
 _ACCEPTED = {"b": (bool, int), "i": (int,), "u": (int,), "O": (str,)}
 
 
-@transform("Deploy")
+@transform("Deploy", new_interface=True)
 def bind(
     graph: Graph,
     *,
@@ -39,27 +39,17 @@ def bind(
 
     Example: graphtool bind model.pb --set is_training=false -o infer.pb
     """
-    ports = {resolve_input(graph, name): text for name, text in values.items()}
-    require_feedable(graph, ports, graph.nodes)
-    constants = {port: _constant(graph, port, text) for port, text in ports.items()}
+    ports = {resolve_key(graph, name): text for name, text in values.items()}
+    constants = [_constant(graph, port, text) for port, text in ports.items()]
     graph.feeds = [name for name in graph.feeds if resolve(graph, [name])[0] not in ports]
-    had_args = any(port.node.op in ARGS for port in ports)
-    with sweeping(graph, Effects(graph.library)) as protected:
-        names, moved = graph.name_pool(), {}
-        for port, attrs in constants.items():
-            if len(graph.library.output_types(port.node) or ()) == 1:
-                port.node.become("Const", (), attrs)
-                port.node.controls = ()
-            elif port.node in protected:
-                raise GraphError(
-                    f"cannot bind {quoted(port)}: its node has other outputs, and is fetched"
-                )
-            else:
-                moved[port] = graph.add(
-                    Node(names.fresh(f"{port.node}_{port.index}"), "Const", attrs=attrs)
-                ).out()
-        graph.redirect(moved)
-    if had_args:
+    bound = {port.node for port in ports}
+    others = protected(graph).union(sinks(graph.nodes)) - bound
+    roots = [*ports, *chosen_fetches(graph), *(node.out(CONTROL) for node in others)]
+    roots = cut(graph, ports, roots)
+    for port, attrs in zip(roots, constants, strict=False):
+        port.node.become("Const", (), attrs)
+    graph.retain(upstream(port.node for port in roots))
+    if any(node.op in ARGS for node in bound):
         close_index_gaps(graph, ARGS)
 
 

@@ -1,5 +1,5 @@
 from collections.abc import Container, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,14 +89,11 @@ class _Folder:
             chain.pop()
         if [node.op for node in chain[1:] if node.op != "Identity"] in ([], ["BiasAdd"]):
             return
-        scaled = (
-            None
-            if total.scale is None
-            else (weights * total.scale.reshape(scale_shape)).astype(weights.dtype)
-        )
-        bias = None if total.shift is None else total.shift.astype(weights.dtype)
-        if all(array is None or np.isfinite(array).all() for array in (scaled, bias)):
-            self._rewrite(chain, scaled, bias, is_nchw)
+        scaled = None if total.scale is None else weights * total.scale.reshape(scale_shape)
+        exact = scaled, total.shift
+        if all(array is None or _survives(array, weights.dtype) for array in exact):
+            new_weights, bias = (None if a is None else a.astype(weights.dtype) for a in exact)
+            self._rewrite(chain, new_weights, bias, is_nchw)
 
     def _values(self, port: Port) -> Array | None:
         tensor = self._constants[port].read() if port in self._constants else None
@@ -179,3 +176,9 @@ def _scale_shape(layer: Node, weights: tuple[int, ...]) -> tuple[int, ...]:
     if layer.op == "DepthwiseConv2dNative":
         return weights[2:]
     return (weights[0], 1) if layer.op == "MatMul" and layer.attr("transpose_b").b else weights[-1:]
+
+
+def _survives(array: Array, kind: np.dtype[Any]) -> bool:
+    """Whether rounding to this type neither overflows nor wipes out even the largest values."""
+    largest = np.abs(array).max(initial=0)
+    return bool(abs(float(largest.astype(kind)) - largest) <= largest / 100)

@@ -7,6 +7,8 @@ from graphtool.analysis.interface import (
 )
 from graphtool.analysis.reach import upstream
 from graphtool.analysis.selection import require_ops
+from graphtool.analysis.setup import setup_nodes, setup_writes
+from graphtool.errors import listing
 from graphtool.ir.graph import Graph
 from graphtool.ir.node import CONTROL
 from graphtool.ir.ops import ARGS, RETVALS
@@ -43,7 +45,12 @@ def prune(
     inner = [port for port in fed if port.node.op not in ("Placeholder", "PlaceholderV2", *ARGS)]
     roots = cut(graph, inner, roots + fed) if inner else roots + fed
 
-    graph.retain(kept := upstream(port.node for port in roots))
+    kept = upstream(port.node for port in roots)
+    if (setup := setup_nodes(graph)) and setup_writes(graph, setup, kept):
+        graph.tell(
+            f"nothing is left to fill the lookup tables: to keep that, fetch {listing(setup)}"
+        )
+    graph.retain(kept)
     if not set(retvals) <= kept:
         close_index_gaps(graph, RETVALS)
     prune_functions(graph, keep_op)

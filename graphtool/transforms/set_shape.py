@@ -2,7 +2,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated
 
-from graphtool.analysis.interface import resolve_input
+from graphtool.analysis.interface import resolve_key
 from graphtool.analysis.reach import closure, used_names
 from graphtool.analysis.shapes import (
     INPUT_SHAPES,
@@ -55,7 +55,7 @@ def set_shape(
 
     Example: graphtool set-shape model.pb --set 'image=?,224,224,3' -o sized.pb
     """
-    inputs = {resolve_input(graph, name).node: _parse(text) for name, text in shapes.items()}
+    inputs = {resolve_key(graph, name).node: _parse(text) for name, text in shapes.items()}
     below = closure(inputs, graph.consumers().__getitem__)
     reached = used_names(Graph(below, graph.library))
     functions = [function for function in graph.library.functions if function.name in reached]
@@ -72,7 +72,10 @@ def set_shape(
 
 def _without_shapes(kind: tuple[str, Attrs]) -> Attrs:
     op, attrs = kind
-    return attrs.without(OUTPUT_SHAPES, *["output_shapes"] * (op in FUNCTIONAL_FLOW))
+    if op in FUNCTIONAL_FLOW and (shapes := attrs.get("output_shapes")):
+        # Without this attr, a While's outputs would be taken to have the shapes of its inputs.
+        attrs = attrs.updated(output_shapes=shapes_attr([None] * len(shapes.value.list.shape)))
+    return attrs.without(OUTPUT_SHAPES)
 
 
 def _declare(graph: Graph, node: Node, shape: Shape | None) -> None:

@@ -1,5 +1,6 @@
 from graphtool.analysis.interface import chosen_fetches, protected, require_one_signature
 from graphtool.analysis.reach import upstream
+from graphtool.analysis.setup import setup_nodes, setup_writes
 from graphtool.analysis.sinks import fetchable_sinks
 from graphtool.ir.graph import Graph
 from graphtool.rewrite.cleanup import prune_functions
@@ -30,18 +31,35 @@ def simplify(graph: Graph) -> None:
 
     This repeats inline, remove-identities, reduce-control-edges, fold-constants,
     remove-dead-branches, fold-batch-norms, merge-duplicates and prune until nothing changes. Without
-    declared fetches, every sink stays. Floats may differ by rounding.
+    declared fetches, every sink stays; with them, so does what fills their lookup tables.
+    Floats may differ by rounding.
 
     Example: graphtool run export/ freeze simplify -o model.pb
     """
     require_one_signature(graph)
+    declared, kept = graph.fetches, _setup_to_keep(graph)
+    if kept:
+        graph.fetches = [*map(str, chosen_fetches(graph)), *kept]
     _prune(graph)
     before = None
     while before != (before := _structure(graph)):
         for step in _STEPS:
             step(graph)
         _prune(graph)
+    if kept:
+        graph.fetches = declared and graph.fetches[: -len(kept)]
     graph.notes[:] = dict.fromkeys(graph.notes)
+
+
+def _setup_to_keep(graph: Graph) -> list[str]:
+    """What fills a table leads to no fetch, yet without it the table is empty."""
+    fetches, setup = chosen_fetches(graph), setup_nodes(graph)
+    if not (
+        fetches and setup and setup_writes(graph, setup, upstream(port.node for port in fetches))
+    ):
+        return []
+    assets = (node for node in upstream(setup) if node.name in graph.origin.assets)
+    return sorted(node.name for node in (*setup, *assets))
 
 
 def _prune(graph: Graph) -> None:

@@ -1,11 +1,11 @@
 from typing import Annotated
 
-from graphtool.analysis.interface import CONTROL_RESULT, by_index
+from graphtool.analysis.interface import by_index
 from graphtool.analysis.public_names import Output, public_outputs
 from graphtool.errors import GraphError, listing, quoted
 from graphtool.ir.graph import Graph
 from graphtool.ir.names import NamePool, is_legal, legal
-from graphtool.ir.node import Node, Port
+from graphtool.ir.node import CONTROL_RESULT, Node, Port
 from graphtool.ir.ops import ARGS, PLACEHOLDERS, RETVALS
 from graphtool.ir.order import sorted_by_name
 from graphtool.rewrite.calls import tensor_type

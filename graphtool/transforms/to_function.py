@@ -2,16 +2,18 @@ from typing import Annotated
 
 from graphtool.analysis.demand import Demand
 from graphtool.analysis.effects import Effect, Effects
+from graphtool.analysis.frames import Frames
 from graphtool.analysis.interface import (
-    CONTROL_RESULT,
     Interface,
     by_index,
     chosen_fetches,
     index_faults,
     interface,
 )
+from graphtool.analysis.liveness import Liveness
 from graphtool.analysis.order import topological
 from graphtool.analysis.reach import closure, upstream
+from graphtool.analysis.setup import setup_nodes
 from graphtool.errors import GraphError, quoted
 from graphtool.ir.graph import Graph
 from graphtool.ir.node import CONTROL, Node, Port
@@ -49,14 +51,21 @@ def to_function(
             f"a node waits for the retval {quoted(awaited[0])}: none in a function can"
         )
     fetches = list(dict.fromkeys([*(node.out(CONTROL) for node in retvals), *ends.fetches]))
-    initializers = [] if retvals else demand.initializers
+    initializers = [] if retvals else [*demand.initializers, *setup_nodes(graph)]
     if not chosen_fetches(graph):
         fetches = [port for port in fetches if port.node not in initializers] or fetches
         _require_same_effects(demand, fetches)
+    _require_live(order, fetches)
     fetched = {port.node for port in fetches}
 
     fed, inside = _cut_at_feeds(graph, order, ends, fetches, take_all=bool(retvals))
-    outside = upstream([*(port.node for port in fed), *(set(initializers) - fetched)])
+    defaults = upstream(port.node for port in fed)
+    for node in (n for n in inside if n in defaults and effects.get(n, Effect.PURE) >= Effect.READ):
+        raise GraphError(
+            f"{quoted(node)} would run twice: for the default of a feed, and in the function",
+            "cut the default off first, with prune --feed",
+        )
+    outside = upstream([*defaults, *(set(initializers) - fetched)])
     for node in inside:
         if effects.get(node) is Effect.HANDLE and (node in outside or not retvals):
             share_state(graph.library, node)
@@ -87,6 +96,17 @@ def _require_same_effects(demand: Demand, fetches: list[Port]) -> None:
         if source := demand.first_source(everything & ~demand.tolerated_by(port.node)):
             raise GraphError(
                 f"fetching {quoted(port)} would then also run {quoted(source)}",
+                "name the function's outputs with --fetch",
+            )
+
+
+def _require_live(order: list[Node], fetches: list[Port]) -> None:
+    """A call cannot return a dead tensor: it would give an empty one."""
+    liveness = Liveness(order, Frames(order))
+    for port in filter(is_result, fetches):
+        if any(literal.choices for literal in liveness.of(port)):
+            raise GraphError(
+                f"{quoted(port)} is dead when its branch is not taken",
                 "name the function's outputs with --fetch",
             )
 
@@ -128,7 +148,5 @@ def _hand_over(graph: Graph, call: Node, fetches: list[Port], outside: set[Node]
         if node.op in RETVALS:
             node.inputs = tuple(by_port)
         else:
-            mark = node.attrs.where(lambda key, _: key == CONTROL_RESULT)
             node.forward(by_port, map(graph.library.dtype, by_port))
-            node.attrs = node.attrs.updated(mark)
         node.controls = (call,) if call.op == "StatefulPartitionedCall" else ()

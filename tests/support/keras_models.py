@@ -21,7 +21,7 @@ def mobilenet():
 
 
 def lstm():
-    return keras.Sequential([keras.Input((5, 3)), layers.LSTM(4), layers.Dense(2)])
+    return keras.Sequential([keras.Input((5, 3)), layers.LSTM(4, dropout=0.2), layers.Dense(2)])
 
 
 def embedding():
