@@ -94,6 +94,13 @@ def test_map_keys_ascend_bytewise_at_every_depth():
         position = data.index(b"\n%c%s\x12" % (len(key), key.encode()), position) + 1
 
 
+def test_a_malformed_map_entry_is_kept():
+    entries = b"\x0a\x01k\x12\x00", b"\x08\x05"  # The second has a number for its string key.
+    debug_info = b"".join(b"\x12%c%s" % (len(entry), entry) for entry in entries)
+    data = b"\x0a\x09\x0a\x01n\x12\x04NoOp\x2a%c%s" % (len(debug_info), debug_info)
+    assert succeed("convert", stdin=data) == data
+
+
 def test_a_long_chain_needs_no_recursion():
     graph = v1.GraphDef()
     for index in reversed(range(30_000)):

@@ -88,6 +88,25 @@ def test_an_effect_before_an_inner_feed_runs_once():
     assert_same(graph, result, INIT, *[(["y:0", "z:0"], {"x:0": 1, "fed:0": 5})] * 2, modes=["raw"])
 
 
+def test_a_v1_loop_with_an_unused_enter_in_an_untaken_if():
+    with building() as graph:
+        x = placeholder("x")
+        tf.identity(tf.cond(x > 0, lambda: -x, lambda: x), name="y")
+    with building(v1_flow=True) as loop:
+        start, unused = placeholder("x"), tf.sin(tf.sin(tf.constant(1.0)))
+        tf.identity(
+            tf.while_loop(lambda t: t < 9, lambda t: (tf.sin(unused), t + 1)[1], [start]), name="y"
+        )
+    branch = loop.as_graph_def()
+    nodes(branch)["y"].op, nodes(branch)["y"].attr["index"].i = "_Retval", 0
+    original = graph.as_graph_def()
+    original.library.function.append(functions(apply(branch, "to-function", "--name=loop"))["loop"])
+    nodes(original)["cond"].attr["else_branch"].func.name = "loop"
+    result = apply(original, "to-function", "--name=f", "--fetch=y")
+    assert "config_proto" not in nodes(result)["f"].attr
+    assert all(value(models.shuffled(result, seed), "y:0", Y[1]) == -3 for seed in range(10))
+
+
 def test_inner_feeds_and_ports():
     with building() as graph:
         parts = tf.unstack(tf.sin(placeholder("x", shape=[2]), name="inner"), name="parts")

@@ -7,6 +7,9 @@ from google.protobuf.message import Message
 
 from graphtool.proto import wire
 
+Key = tuple[int, bytes]  # Of a map entry: a number or a string.
+_NO_KEY = 0, b""
+
 
 def serialize(message: Message) -> bytes:
     return _sort_maps(message.SerializeToString(), message.DESCRIPTOR)
@@ -16,28 +19,30 @@ def _sort_maps(data: bytes, descriptor: Any) -> bytes:
     routes = _routes_to_maps(descriptor)
     if not routes:
         return data
-    parts: list[tuple[int, bytes | int, bytes]] = []
+    parts: list[tuple[int, Key, bytes]] = []
     run, previous = 0, 0
     for field in wire.fields(data):
         run += field.number != previous  # Only the entries of one map change places.
         previous = field.number
         inner = routes.get(field.number) if field.wire_type == wire.DELIMITED else None
         if inner is None:
-            parts.append((run, 0, data[field.start : field.end]))
+            parts.append((run, _NO_KEY, data[field.start : field.end]))
         else:
             payload = _sort_maps(bytes(field.payload), inner)
-            key = _key(payload) if _is_map_entry(inner) else 0
+            key = _key(payload) if _is_map_entry(inner) else _NO_KEY
             parts.append((run, key, wire.delimited(field.number, payload)))
     return b"".join(part[2] for part in sorted(parts, key=lambda part: part[:2]))
 
 
-def _key(entry: bytes) -> bytes | int:
-    key = next(wire.fields(entry))
-    if key.wire_type == wire.DELIMITED:
-        return bytes(key.payload)
-    if key.wire_type == wire.VARINT:
-        return wire.read_varint(key.payload, 0)[0]
-    return int.from_bytes(key.payload, "little")
+def _key(entry: bytes) -> Key:
+    """A malformed entry is kept as an unknown field, and may have any key or none."""
+    key = next(wire.submessages(entry, 1), None)
+    if key is not None:
+        return 0, bytes(key)
+    field = next((field for field in wire.fields(entry) if field.number == 1), None)
+    if field and field.wire_type == wire.VARINT:
+        return wire.read_varint(field.payload, 0)[0], b""
+    return int.from_bytes(field.payload if field else b"", "little"), b""
 
 
 def _is_map_entry(descriptor: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
-from graphtool.analysis.reach import named_functions
+from graphtool.analysis.reach import closure, named_functions
 from graphtool.errors import GraphError, quoted
 from graphtool.ir.attrs import Attr, Attrs
 from graphtool.ir.dtypes import UNKNOWN, value_type
@@ -10,7 +10,7 @@ from graphtool.ir.function import Function
 from graphtool.ir.library import Library
 from graphtool.ir.names import NamePool, identifier
 from graphtool.ir.node import Node, Port
-from graphtool.ir.ops import builtin_ops
+from graphtool.ir.ops import ENTERS, FUNCTIONAL_FLOW, builtin_ops
 from graphtool.ir.order import by_name
 from graphtool.ir.references import UNRESOLVED
 from graphtool.proto.schema import NodeDef, OpDef
@@ -119,17 +119,19 @@ def _cut_outside_references(nodes: Sequence[Node], stand_ins: Mapping[Node, Node
             node.colocated_with = inside(node.colocated_with)
 
 
+def _names_used(library: Library, nodes: Iterable[Node]) -> set[str]:
+    """The ops and functions that these nodes use, at any depth."""
+
+    def inner(name: str) -> set[str]:
+        return named_functions(f.inner_nodes()) if (f := library.get(name)) else set()
+
+    return closure(named_functions(nodes), inner)
+
+
 def _has_stateful_op(library: Library, nodes: Iterable[Node]) -> bool:
     """Whether TensorFlow would count any of these, or anything they call, as stateful."""
-    pending, seen = named_functions(nodes), set()
-    while pending:
-        seen.add(name := pending.pop())
-        signature = library.signatures[name]
-        if signature and signature.is_stateful:
-            return True
-        if function := library.get(name):
-            pending |= named_functions(function.inner_nodes()) - seen
-    return False
+    signatures = map(library.signatures.__getitem__, _names_used(library, nodes))
+    return any(signature and signature.is_stateful for signature in signatures)
 
 
 def make_call(name: str, function: Function, inputs: Iterable[Port]) -> Node:
@@ -141,6 +143,10 @@ def make_call(name: str, function: Function, inputs: Iterable[Port]) -> Node:
         f=Attr.of_function(function.name),
         config_proto=_GRAPPLER_OFF,
     )
+    branching = (node for node in function.nodes if node.op in FUNCTIONAL_FLOW)
+    if not ENTERS.isdisjoint(_names_used(function.library, branching)):
+        # Unless Grappler prunes it, an unused Enter in an untaken branch can kill the result.
+        attrs = attrs.without("config_proto")
     if signature.is_stateful or function.control_results or not function.results:
         return Node(name, "StatefulPartitionedCall", tuple(inputs), attrs)
     return Node(name, "PartitionedCall", tuple(inputs), attrs)

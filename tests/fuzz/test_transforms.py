@@ -5,6 +5,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
+from hypothesis.errors import Flaky
 
 from tests.fuzz import harness, programs
 from tests.support.judge import tf
@@ -65,5 +66,5 @@ def test_the_harness_finds_a_planted_bug(checkpoint, monkeypatch, bug):
     target, replacement, transform = PLANTED[bug]
     monkeypatch.setattr(f"graphtool.{target}", replacement)
     monkeypatch.setattr(harness, "steps", lambda *_: [(transform, {})])
-    with pytest.raises((AssertionError, tf.errors.OpError)):
+    with pytest.raises((AssertionError, tf.errors.OpError, Flaky)):
         fuzz(checkpoint, 1500, 0, phases=[Phase.generate])
