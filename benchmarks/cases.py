@@ -62,7 +62,7 @@ DUELS = [
         fetch="y,train",
     ),
     Duel("strip --devices", MEDIUM, ("transform_tool remove_device",)),
-    Duel("set-device --device /cpu:0", MEDIUM, ("transform_tool set_device(device=/cpu:0)",)),
+    Duel("set-device --device /cpu:0", MEDIUM, ('transform_tool set_device(device="/cpu:0")',)),
     Duel("add-defaults", MEDIUM, ("transform_tool add_default_attributes",)),
     Duel("info", EXPORT, ("saved_model_cli",), 10, None, ""),
     Duel("freeze simplify", EXPORT, ("convert_variables_to_constants_v2",), 10, 1, ""),

@@ -21,7 +21,7 @@ def result(graph):
 
 if __name__ == "__main__":
     ours, theirs = map(graphtool.load, sys.argv[1:])
-    if wiring(ours) != wiring(theirs):
+    if not wiring(ours) <= wiring(theirs):  # TensorFlow may also keep colocation targets.
         import numpy
 
         numpy.testing.assert_allclose(result(ours), result(theirs), rtol=1e-3, atol=1e-5)

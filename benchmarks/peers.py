@@ -83,9 +83,8 @@ def convert_variables_to_constants_v2():
     from tensorflow.python.util._pywrap_transform_graph import TransformGraphWithStringInputs
 
     def work(path, _):
-        frozen = convert_variables_to_constants_v2(
-            tf.saved_model.load(path).signatures["serving_default"]
-        )
+        model = tf.saved_model.load(path)
+        frozen = convert_variables_to_constants_v2(model.signatures["serving_default"])
         ends = (tensors[0].op.name.encode() for tensors in (frozen.inputs, frozen.outputs))
         data = frozen.graph.as_graph_def().SerializeToString()
         return TransformGraphWithStringInputs(data, *ends, b"fold_constants fold_batch_norms")
