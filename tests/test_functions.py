@@ -103,7 +103,7 @@ def test_a_v1_loop_with_an_unused_enter_in_an_untaken_if():
     original.library.function.append(functions(apply(branch, "to-function", "--name=loop"))["loop"])
     nodes(original)["cond"].attr["else_branch"].func.name = "loop"
     result = apply(original, "to-function", "--name=f", "--fetch=y")
-    assert "config_proto" not in nodes(result)["f"].attr
+    assert ops(functions(result)["loop"]).count("Enter") == 1
     assert all(value(models.shuffled(result, seed), "y:0", Y[1]) == -3 for seed in range(10))
 
 

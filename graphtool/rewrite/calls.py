@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
+from graphtool.analysis.effects import Effects
 from graphtool.analysis.reach import closure, named_functions
 from graphtool.errors import GraphError, quoted
 from graphtool.ir.attrs import Attr, Attrs
@@ -14,6 +15,7 @@ from graphtool.ir.ops import ENTERS, FUNCTIONAL_FLOW, builtin_ops
 from graphtool.ir.order import by_name
 from graphtool.ir.references import UNRESOLVED
 from graphtool.proto.schema import NodeDef, OpDef
+from graphtool.rewrite.cleanup import prune_body
 
 # A call that is not inlined has its body optimized by the ConfigProto in this attr, whatever the
 # session says, and that changes the last bits of results. This one sets just
@@ -96,6 +98,7 @@ def make_function(
     function.signature.is_stateful = any(map(effects.__contains__, nodes)) or _has_stateful_op(
         library, nodes
     )
+    _prune_loops_in_branches(library, nodes)
     library.add(function)
     return function
 
@@ -128,6 +131,14 @@ def _names_used(library: Library, nodes: Iterable[Node]) -> set[str]:
     return closure(named_functions(nodes), inner)
 
 
+def _prune_loops_in_branches(library: Library, nodes: Iterable[Node]) -> None:
+    """A Session prunes an unused Enter in an untaken If. A call does not, and loses its result."""
+    branching = (node for node in nodes if node.op in FUNCTIONAL_FLOW)
+    for function in filter(None, map(library.get, _names_used(library, branching))):
+        if any(node.op in ENTERS for node in function.nodes):
+            prune_body(function, Effects(library))
+
+
 def _has_stateful_op(library: Library, nodes: Iterable[Node]) -> bool:
     """Whether TensorFlow would count any of these, or anything they call, as stateful."""
     signatures = map(library.signatures.__getitem__, _names_used(library, nodes))
@@ -143,10 +154,6 @@ def make_call(name: str, function: Function, inputs: Iterable[Port]) -> Node:
         f=Attr.of_function(function.name),
         config_proto=_GRAPPLER_OFF,
     )
-    branching = (node for node in function.nodes if node.op in FUNCTIONAL_FLOW)
-    if not ENTERS.isdisjoint(_names_used(function.library, branching)):
-        # Unless Grappler prunes it, an unused Enter in an untaken branch can kill the result.
-        attrs = attrs.without("config_proto")
     if signature.is_stateful or function.control_results or not function.results:
         return Node(name, "StatefulPartitionedCall", tuple(inputs), attrs)
     return Node(name, "PartitionedCall", tuple(inputs), attrs)

@@ -70,12 +70,17 @@ def prune_functions(graph: Graph, keep_ops: Collection[str] = ()) -> None:
     Effects stay: some ways of calling run them all.
     """
     remove_unused_functions(graph)
-    effects, has_shrunk = Effects(graph.library), False
-    for function in graph.library.functions:
-        ends = [*function.args, *function.results, *function.control_results.values()]
-        if not (needed := upstream(ends)).issuperset(function.nodes):
-            kept = [node for node in function.nodes if node.op in keep_ops]
-            function.retain(upstream([*needed, *effects.of(function), *kept]))
-            has_shrunk = True
-    if has_shrunk:
+    effects = Effects(graph.library)
+    shrunk = [f for f in graph.library.functions if prune_body(f, effects, keep_ops)]
+    if shrunk:
         remove_unused_functions(graph)
+
+
+def prune_body(function: Function, effects: Effects, keep_ops: Collection[str] = ()) -> bool:
+    """Returns whether any node might have gone."""
+    needed = upstream([*function.args, *function.results, *function.control_results.values()])
+    if needed.issuperset(function.nodes):
+        return False
+    kept = [node for node in function.nodes if node.op in keep_ops]
+    function.retain(upstream([*needed, *effects.of(function), *kept]))
+    return True
