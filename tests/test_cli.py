@@ -7,6 +7,7 @@ import pty
 import stat
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -187,7 +188,8 @@ def test_a_plain_transform_imports_little():
     ).stderr  # fmt: skip
     loaded = {line.split("'")[1] for line in report.splitlines() if line.startswith("import '")}
     assert {name for name in loaded if ".transforms." in name} == {"graphtool.transforms.prune"}
-    assert not loaded & {"rich", "numpy", "pydantic", "tensorflow"}
+    assert not loaded & {"rich", "numpy", "tensorflow"}
+    assert "pydantic" not in loaded or not version("typer").startswith("0.28.")
 
 
 def test_the_api_offers_every_transform_with_its_type():

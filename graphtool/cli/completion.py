@@ -98,7 +98,8 @@ def _choices(
     if before[-1] in _FROM_GRAPH and before[-1] in options and arguments:
         return _names_in(os.path.expanduser(arguments[0]), _FROM_GRAPH[before[-1]])
     if before[-1] in takes_value:
-        return getattr(options[before[-1]].type, "choices", ())
+        metavar = options[before[-1]].metavar or ""
+        return metavar.split("|") if "|" in metavar else ()
     if current.startswith("-"):
         return [*options, "--help"]
     if before[0] == "run" and arguments:
